@@ -1,0 +1,67 @@
+# Every program takes doctest's options (-tc=, -ts=), --device=cpu|cuda and --reduced.
+threads_dep = dependency('threads')
+test_dep = declare_dependency(
+  include_directories: '.',
+  compile_args: '-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS',
+  # So that a build folder also runs on a host with an older C++ library.
+  link_args: ['-static-libstdc++', '-static-libgcc'],
+  dependencies: [sorus_dep, threads_dep],
+)
+
+# Oracles and conversions set the tests' run time, and the rest their build time.
+quick_to_run = ['optimization=2', 'debug=false']
+quick_to_build = ['optimization=0', 'debug=false']
+
+support = static_library(
+  'test_support',
+  'support/array.cpp',
+  'support/call.cpp',
+  'support/elements.cpp',
+  'support/expected.cpp',
+  'support/outcome.cpp',
+  'hinge/oracle.cpp',
+  'hinge/problem.cpp',
+  dependencies: test_dep,
+  override_options: quick_to_run,
+)
+runner = static_library(
+  'test_main',
+  'support/main.cpp',
+  dependencies: [test_dep, doctest_dep],
+  override_options: quick_to_build,
+)
+
+suites = {
+  'hinge': {
+    'devices': ['cpu', 'cuda'],
+    'sources': files(
+      'hinge/cases.cpp',
+      'hinge/finite_differences.cpp',
+      'hinge/trial.cpp',
+      'hinge/worked_examples.cpp',
+    ),
+  },
+}
+
+foreach name, suite : suites
+  program = executable(
+    'test_' + name,
+    suite['sources'],
+    link_with: [runner, support],
+    dependencies: [test_dep, doctest_dep, suite.get('dependencies', [])],
+    override_options: quick_to_build,
+    build_rpath: '$ORIGIN',
+  )
+  foreach device : suite['devices']
+    test(name + '-' + device, program, args: '--device=' + device, suite: device, depends: plugins, timeout: 600)
+  endforeach
+endforeach
+
+executable(
+  'bench_hinge',
+  'bench/hinge.cpp',
+  link_with: support,
+  dependencies: test_dep,
+  override_options: ['optimization=1', 'debug=false'],
+  build_rpath: '$ORIGIN',
+)
