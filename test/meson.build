@@ -31,6 +31,8 @@ runner = static_library(
   override_options: quick_to_build,
 )
 
+subdir('plugins')
+
 suites = {
   'hinge': {
     'devices': ['cpu', 'cuda'],

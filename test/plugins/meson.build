@@ -1,0 +1,12 @@
+# In folders of their own, so that the library does not find them by itself.
+fixture_plugins = [
+  shared_module(
+    'sorus_probe',
+    'probe.cpp',
+    dependencies: sdk_dep,
+    link_args: plugin_link_args,
+    gnu_symbol_visibility: 'inlineshidden',
+    override_options: 'optimization=1',
+  ),
+]
+subdir('broken')
