@@ -126,6 +126,13 @@ class ExportedPlugin : public SorusPlugin {
 }  // namespace detail
 }  // namespace sorus
 
+// For Operation::cuda, in a plugin whose build defines SORUS_HAS_CUDA only if it found nvcc.
+#ifdef SORUS_HAS_CUDA
+#define SORUS_IF_CUDA(...) __VA_ARGS__
+#else
+#define SORUS_IF_CUDA(...) nullptr
+#endif
+
 // Defines the plugin's one symbol, from its name and its sorus::Operations. Nothing is ever destroyed:
 // other threads may still be calling while the process exits.
 #define SORUS_PLUGIN(plugin_name, ...)                                                                    \

@@ -8,3 +8,4 @@
 #include "sorus/layout.hpp"
 #include "sorus/plugin.hpp"
 #include "sorus/tensor.hpp"
+#include "sorus/vectorize.hpp"

@@ -1,0 +1,45 @@
+#include "core/status.hpp"
+
+#include <algorithm>
+#include <atomic>
+
+SorusStatus::SorusStatus(const sorus::core::ActiveDevice& active)
+    : device(active.device()), release(active->release_fault) {
+  sorus::checked(active->acquire_fault, &fault);
+}
+
+namespace sorus::core {
+namespace {
+
+Error describe(const SorusFault& fault) {
+  const int64_t base = fault.call_flags & SORUS_ONE_BASED ? 1 : 0;
+  const int32_t axes = std::clamp(fault.position_axes, 0, SORUS_POSITION_AXES);
+  int64_t position[SORUS_POSITION_AXES] = {};
+  std::transform(fault.position, fault.position + axes, position, [&](int64_t at) { return at + base; });
+  if (fault.call_flags & SORUS_REVERSED_AXES) std::reverse(position, position + axes);
+
+  const std::string expected = fault.expected    ? fault.expected
+                               : fault.limit > 0 ? join("an index from ", base, " to ", fault.limit - 1 + base)
+                                                 : "no index into an empty axis";
+  Error error(SORUS_ERROR_INDEX,
+              join(fault.operation->name, ": ", fault.operation->inputs[fault.input].name,
+                   list_text({position, static_cast<size_t>(axes)}, 0), ": expected ", expected, ", found ",
+                   fault.found));
+  error.record.position_axes = axes;
+  std::ranges::copy(position, error.record.position);
+  return error;
+}
+
+}  // namespace
+
+void raise_fault(SorusFault& record) {
+  const std::atomic_ref<uint32_t> state(record.state);
+  uint32_t written = SORUS_FAULT_WRITTEN;
+  // Claimed while it is read, so that of several pollers only one gets it.
+  if (state != written || !state.compare_exchange_strong(written, SORUS_FAULT_CLAIMED)) return;
+  const SorusFault fault = record;
+  state = SORUS_FAULT_CLEAR;
+  throw describe(fault);
+}
+
+}  // namespace sorus::core

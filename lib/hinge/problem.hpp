@@ -1,0 +1,157 @@
+// A checked hinge call, as the plain structs that kernels take.
+#pragma once
+
+#include <cmath>
+#include <type_traits>
+
+#include "hinge/walk.hpp"
+#include "sorus/sdk.hpp"
+
+namespace sorus::hinge {
+
+enum Input { kX, kThresholds, kOrdinals, kWeights, kGrad };
+enum Gradient { kDx, kDThresholds, kDWeights };
+
+// A sample is one position of one batch item; a walk is one sample's way through one tree. Walks are
+// numbered as their rows lie in y: [batch, tree, position].
+struct Sizes {
+  int64_t samples;
+  int64_t positions;
+  int64_t channels;
+  int64_t trees;
+  int64_t nodes;  // in a tree
+  int64_t width;  // outputs of a leaf
+  int depth;
+
+  SORUS_INLINE int64_t walks() const { return samples * trees; }
+  SORUS_INLINE int64_t leaves() const { return int64_t{1} << depth; }
+  SORUS_INLINE int64_t weight_row(int64_t tree, uint32_t leaf) const { return (tree << depth) + leaf; }
+
+  // Where a sample starts in a compact [batch, rows, position] tensor. Its rows lie `positions` apart.
+  SORUS_INLINE int64_t start_of(int64_t sample, int64_t rows) const {
+    return positions == 1 ? sample * rows : sample + sample / positions * positions * (rows - 1);
+  }
+};
+
+// x, read through its strides.
+template <class Real>
+struct Features {
+  RealArray<Real> values;
+  int64_t channel_stride;
+  Layout<1> samples;
+
+  SORUS_INLINE int64_t offset_of(int64_t sample) const { return samples.offsets(sample).of[0]; }
+};
+
+template <class Real, class Channel = int64_t>
+struct alignas(2 * sizeof(Real)) Node {
+  Real threshold;
+  Channel channel;
+};
+
+// Thresholds and ordinals as the caller stores them.
+template <class Real>
+struct StoredNodes {
+  RealArray<Real> thresholds;
+  IndexArray ordinals;
+  int64_t channels;
+
+  SORUS_INLINE bool is_valid(int64_t at) const { return ordinals[at] < static_cast<uint64_t>(channels); }
+
+  // A bad ordinal reads channel 0 against a NaN: the walk stays in bounds, and all that it feeds is NaN.
+  SORUS_INLINE Node<Real> operator[](int64_t at) const {
+    const Real threshold = thresholds[at];
+    const bool valid = is_valid(at);
+    return {valid ? threshold : Real(NAN), valid ? static_cast<int64_t>(ordinals[at]) : 0};
+  }
+};
+
+template <class Real>
+struct Problem {
+  Sizes sizes;
+  StoredNodes<Real> nodes;
+  RealArray<Real> weights;
+  FaultSink faults;
+  Features<Real> x;
+};
+
+template <class Real>
+Problem<Real> problem_of(const Context& context) {
+  const Tensor x = context.input(kX);
+  const Tensor thresholds = context.input(kThresholds);
+  const Tensor weights = context.input(kWeights);
+  const int64_t positions = product(x.shape().subspan(2));
+  Problem<Real> problem = {
+      .sizes = {.samples = x.shape()[0] * positions,
+                .positions = positions,
+                .channels = x.shape()[1],
+                .trees = thresholds.shape()[0],
+                .nodes = thresholds.shape()[1],
+                .width = product(weights.shape().subspan(2)),
+                .depth = __builtin_ctzll(weights.shape()[1])},
+      .nodes = {thresholds.reals<Real>(), context.input(kOrdinals).indices(), x.shape()[1]},
+      .weights = weights.reals<Real>(),
+      .faults = context.faults(),
+      .x = {x.reals<Real>(), x.strides()[1], {}}};
+  for (int axis = 0; axis < x.ndim(); ++axis) {
+    if (axis != 1) problem.x.samples.append({x.shape()[axis], {x.strides()[axis]}});
+  }
+  return problem;
+}
+
+// Walks one sample again, after it gave NaN, and reports the bad ordinal on its way, if that was why.
+template <class Kind, class Real>
+SORUS_INLINE bool report_bad_ordinal(const Problem<Real>& problem, int64_t sample, int64_t tree) {
+  const int64_t root = tree * problem.sizes.nodes;
+  const int64_t offset = problem.x.offset_of(sample);
+  int64_t bad = -1;
+  Routes<Real, 1> unused;
+  walk<Kind, Keep::kMagnitude>(
+      problem.sizes.depth, 1,
+      [&](int, uint32_t at) {
+        if (bad < 0 && !problem.nodes.is_valid(root + at)) bad = at;
+        const Node<Real> node = problem.nodes[root + at];
+        return problem.x.values[offset + node.channel * problem.x.channel_stride] - node.threshold;
+      },
+      unused);
+  if (bad < 0) return false;
+  problem.faults.report(kOrdinals, {2, {tree, bad}}, problem.nodes.ordinals.stored(root + bad),
+                        problem.sizes.channels);
+  return true;
+}
+
+// Calls visit(Real{}) with the type that the call is computed in.
+template <class Visit>
+void dispatch_computed(const Context& context, const Visit& visit) {
+  if (context.input(kX).dtype() == dtype_of<double>()) return visit(double{});
+  visit(float{});
+}
+
+// Calls visit(weights, data) with typed pointers, for each pair of types that a call may have.
+template <class Real, class Visit>
+void dispatch_stored(RealArray<Real> weights, RealArray<Real> data, const Visit& visit) {
+  data.with_type([&]<class Data>(Data* typed) {
+    if (weights.dtype == data.dtype) return visit(static_cast<const Data*>(weights.data), typed);
+    visit(static_cast<const Real*>(weights.data), typed);
+  });
+}
+
+// Where a gradient is summed: the output itself or, if that is 16-bit, scratch to be rounded into it once.
+template <class Real>
+class Sums {
+ public:
+  Sums(const Context& context, Gradient which)
+      : output_(context.output(which)), scratch_(context, needs_rounding() ? output_.count() : 0) {}
+
+  // Null if the gradient is not needed.
+  Real* data() const { return needs_rounding() ? scratch_.data() : output_.data<Real>(); }
+  int64_t count() const { return output_.count(); }
+  bool needs_rounding() const { return output_ && output_.dtype() != dtype_of<Real>(); }
+  RealArray<Real> output() const { return output_.reals<Real>(); }
+
+ private:
+  Tensor output_;
+  Scratch<Real> scratch_;
+};
+
+}  // namespace sorus::hinge

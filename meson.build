@@ -1,0 +1,63 @@
+project(
+  'sorus',
+  'c',
+  'cpp',
+  version: '0.1.0',
+  meson_version: '>=1.4',
+  default_options: [
+    'buildtype=release',
+    'b_ndebug=if-release',
+    'c_std=c11',
+    'cpp_std=c++20',
+    'cuda_std=c++20',
+    'libdir=lib',
+    'warning_level=2',
+  ],
+)
+
+subdir('capi')
+subdir('lib')
+subdir('plugins')
+subdir('bindings/python')
+
+# The shared objects are all defined here, so that they lie side by side in the build folder.
+libsorus = shared_library(
+  'sorus',
+  capi_sources + core_sources,
+  cpp_args: '-DSORUS_VERSION="@0@"'.format(meson.project_version()),
+  include_directories: lib_include,
+  dependencies: [sdk_dep, dependency('threads'), dependency('dl')],
+  link_args: library_link_args,
+  gnu_symbol_visibility: 'inlineshidden',
+  install: true,
+)
+sorus_dep = declare_dependency(link_with: libsorus, dependencies: capi_dep)
+
+plugins = []
+foreach name, sources : plugin_sources
+  plugins += shared_module(
+    'sorus_' + name,
+    sources,
+    include_directories: lib_include,
+    dependencies: [sdk_dep, cuda_dep],
+    link_args: plugin_link_args,
+    gnu_symbol_visibility: 'inlineshidden',
+    install: true,
+  )
+endforeach
+
+shared_module(
+  'sorus-python',
+  python_shim_sources,
+  dependencies: [capi_dep, dependency('dl')],
+  gnu_symbol_visibility: 'hidden',
+  install: true,
+)
+
+doctest_dep = dependency('doctest', required: get_option('tests'), include_type: 'system')
+if doctest_dep.found()
+  subdir('test')
+  subdir('examples/c')
+endif
+
+summary('CUDA', has_cuda ? cuda_architectures : 'NO: this build runs on the CPU only', list_sep: ', ')

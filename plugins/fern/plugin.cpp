@@ -1,0 +1,3 @@
+#include "hinge/operations.hpp"
+
+SORUS_HINGE_PLUGIN(sorus::hinge::Fern)

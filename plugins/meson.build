@@ -1,0 +1,45 @@
+# Vector loops may reorder only the sums that are marked for it. This needs no OpenMP runtime.
+add_project_arguments('-fopenmp-simd', '-fno-trapping-math', language: 'cpp')
+
+plugin_sources = {'tree': files('tree/plugin.cpp'), 'fern': files('fern/plugin.cpp')}
+
+has_cuda = add_languages('cuda', required: get_option('cuda'), native: false)
+cuda_dep = declare_dependency()
+if not has_cuda
+  if not get_option('cuda').disabled()
+    warning('nvcc is not on PATH, so this build has NO GPU SUPPORT.')
+  endif
+  subdir_done()
+endif
+
+cuda_architectures = get_option('cuda_architectures')
+if cuda_architectures.length() == 0
+  cards = run_command('sh', '-c', 'nvidia-smi --query-gpu=compute_cap --format=csv,noheader | grep -x "[0-9.]*" | sort -un', check: false)
+  cuda_architectures = cards.stdout().replace('.', '').split()
+endif
+if cuda_architectures.length() == 0
+  cuda_architectures = ['75', '80', '90']
+endif
+
+foreach architecture : cuda_architectures
+  number = architecture.split('-')[0]
+  codes = architecture == number ? ['sm_' + number] : []
+  if architecture != number or architecture == cuda_architectures[-1]
+    codes += 'compute_' + number
+  endif
+  foreach code : codes
+    add_project_arguments('-gencode=arch=compute_@0@,code=@1@'.format(number, code), language: 'cuda')
+  endforeach
+endforeach
+add_project_arguments('--expt-relaxed-constexpr', '-Xcompiler=-fvisibility=hidden', language: 'cuda')
+
+cuda_dep = declare_dependency(
+  compile_args: '-DSORUS_HAS_CUDA',
+  dependencies: dependency('cuda', version: '>=12.5', modules: ['cudart_static'], include_type: 'system'),
+)
+
+plugin_sources = {
+  'tree': plugin_sources['tree'] + files('tree/kernels.cu'),
+  'fern': plugin_sources['fern'] + files('fern/kernels.cu'),
+  'cuda': files('cuda/copy.cu', 'cuda/device.cpp', 'cuda/memory.cpp', 'cuda/plugin.cpp'),
+}
