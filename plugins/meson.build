@@ -12,7 +12,7 @@ if not has_cuda
   subdir_done()
 endif
 
-cuda_architectures = get_option('cuda_architectures')
+cuda_architectures = get_option('architectures')
 if cuda_architectures.length() == 0
   cards = run_command('sh', '-c', 'nvidia-smi --query-gpu=compute_cap --format=csv,noheader | grep -x "[0-9.]*" | sort -un', check: false)
   cuda_architectures = cards.stdout().replace('.', '').split()
