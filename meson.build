@@ -58,6 +58,7 @@ doctest_dep = dependency('doctest', required: get_option('tests'), include_type:
 if doctest_dep.found()
   subdir('test')
   subdir('examples/c')
+  subdir('bindings/julia/test')
 endif
 
 summary('CUDA', has_cuda ? cuda_architectures : 'NO: this build runs on the CPU only', list_sep: ', ')
