@@ -1,11 +1,10 @@
 # Every program takes doctest's options (-tc=, -ts=), --device=cpu|cuda and --reduced.
-threads_dep = dependency('threads')
 test_dep = declare_dependency(
   include_directories: '.',
   compile_args: '-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS',
   # So that a build folder also runs on a host with an older C++ library.
   link_args: ['-static-libstdc++', '-static-libgcc'],
-  dependencies: [sorus_dep, threads_dep],
+  dependencies: [sorus_dep, dependency('threads'), dependency('dl')],
 )
 
 # Oracles and conversions set the tests' run time, and the rest their build time.
@@ -19,6 +18,7 @@ support = static_library(
   'support/elements.cpp',
   'support/expected.cpp',
   'support/outcome.cpp',
+  'hinge/forest.cpp',
   'hinge/oracle.cpp',
   'hinge/problem.cpp',
   dependencies: test_dep,
@@ -33,10 +33,29 @@ runner = static_library(
 
 subdir('plugins')
 
+report_start = executable('report_start', 'core/report_start.c', dependencies: [capi_dep, dependency('dl')])
+
 suites = {
+  'core': {
+    'devices': ['cpu'],
+    'sources': files(
+      'core/binaries.cpp',
+      'core/calls.cpp',
+      'core/errors.cpp',
+      'core/overlap.cpp',
+      'core/plugins.cpp',
+      'core/tensors.cpp',
+      'core/threads.cpp',
+    ),
+  },
+  'device': {
+    'devices': ['cpu', 'cuda'],
+    'sources': files('device/allocator.cpp', 'device/memory.cpp', 'device/streams.cpp'),
+  },
   'hinge': {
     'devices': ['cpu', 'cuda'],
     'sources': files(
+      'hinge/arguments.cpp',
       'hinge/cases.cpp',
       'hinge/finite_differences.cpp',
       'hinge/trial.cpp',
@@ -44,6 +63,10 @@ suites = {
     ),
   },
 }
+# A sanitizer has its own malloc.
+if get_option('b_sanitize') in ['none', []]
+  suites += {'heap': {'devices': ['cpu'], 'sources': files('core/heap.cpp')}}
+endif
 
 foreach name, suite : suites
   program = executable(
@@ -55,7 +78,14 @@ foreach name, suite : suites
     build_rpath: '$ORIGIN',
   )
   foreach device : suite['devices']
-    test(name + '-' + device, program, args: '--device=' + device, suite: device, depends: plugins, timeout: 600)
+    test(
+      name + '-' + device,
+      program,
+      args: '--device=' + device,
+      suite: device,
+      depends: [plugins, fixture_plugins, report_start],
+      timeout: 600,
+    )
   endforeach
 endforeach
 

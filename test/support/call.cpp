@@ -56,4 +56,12 @@ OwnedStatus create_status(DLDevice where) {
   return {status, sorus_status_destroy};
 }
 
+int64_t used_memory() {
+  int64_t used = 0;
+  int64_t reserved = 0;
+  must(sorus_synchronize, device(), SORUS_ALL_STREAMS);
+  must(sorus_memory_usage, device(), &used, &reserved);
+  return used;
+}
+
 }  // namespace sorus::test

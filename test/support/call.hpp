@@ -14,6 +14,10 @@ namespace sorus::test {
 
 const SorusOperation* find(const std::string& name);
 
+inline SorusValue integer(int64_t value) { return {value, 0, nullptr}; }
+inline SorusValue real(double value) { return {0, value, nullptr}; }
+inline SorusValue list(const Shape& values) { return {std::ssize(values), 0, values.data()}; }
+
 class Call {
  public:
   // Outputs that are not listed are NULL, which asks for new tensors.
@@ -24,12 +28,14 @@ class Call {
 
   // The remaining fields: needs, flags, stream, status, allocator.
   SorusCall* operator->() { return &call_; }
+  [[nodiscard]] const SorusCall& raw() const { return call_; }
   Call& option(const std::string& name, SorusValue value);
 
   // Each run starts from the given outputs, and frees those that the previous one created.
   Outcome run();
   Outcome infer(SorusShape* shapes) const;
 
+  [[nodiscard]] std::string name() const { return operation_->name; }
   [[nodiscard]] SorusTensor* output(int index) const { return outputs_.at(index); }
   [[nodiscard]] Values values(int index) const { return values_of(output(index), call_.stream); }
   OwnedTensor take(int index) { return std::move(created_.at(index)); }
@@ -50,5 +56,8 @@ class Call {
 using OwnedStatus = std::unique_ptr<SorusStatus, decltype(&sorus_status_destroy)>;
 
 OwnedStatus create_status(DLDevice where = device());
+
+// The bytes of Sorus's own memory in live tensors and scratch, once the device is idle.
+int64_t used_memory();
 
 }  // namespace sorus::test
