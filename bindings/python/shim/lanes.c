@@ -1,0 +1,32 @@
+// The streams that calls have run on, each with the status of its deferred calls.
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "shim.h"
+
+static _Atomic(Lane*) newest;
+
+// A forked child can reach neither the parent's GPUs nor the memory of their statuses.
+static void forget_lanes(void) { newest = NULL; }
+
+__attribute__((constructor)) static void watch_forks(void) { pthread_atfork(NULL, NULL, forget_lanes); }
+
+SORUS_EXPORT const Lane* sorus_python_lanes(void) { return newest; }
+
+Lane* find_lane(DLDevice device, void* stream) {
+  Lane* lane = newest;
+  while (lane && (lane->stream != stream || lane->device.device_type != device.device_type ||
+                  lane->device.device_id != device.device_id)) {
+    lane = lane->next;
+  }
+  return lane;
+}
+
+Lane* add_lane(DLDevice device, void* stream) {
+  Lane* lane = malloc(sizeof *lane);
+  if (!lane) return NULL;
+  *lane = (Lane){newest, device, stream, NULL};
+  while (!atomic_compare_exchange_weak(&newest, &lane->next, lane)) continue;
+  return lane;
+}

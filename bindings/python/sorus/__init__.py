@@ -1,0 +1,36 @@
+"""Irregular tensor operations on the arrays of NumPy, PyTorch, CuPy, JAX and any other DLPack exporter.
+
+Results come back in the first input's framework, on its device and its current stream.
+"""
+
+from ._devices import Device, devices, memory_usage, num_threads, set_num_threads, synchronize, trim_memory
+from ._errors import Error
+from ._hinge import Gradients, fern, tree
+from ._library import library as _c_api
+from ._operations import Argument, Operation, Option, Plugin, call, load_plugin, operations, plugins
+from ._tensor import Tensor
+
+__version__ = _c_api.sorus_version().decode()
+
+__all__ = [
+    "Argument",
+    "Device",
+    "Error",
+    "Gradients",
+    "Operation",
+    "Option",
+    "Plugin",
+    "Tensor",
+    "call",
+    "devices",
+    "fern",
+    "load_plugin",
+    "memory_usage",
+    "num_threads",
+    "operations",
+    "plugins",
+    "set_num_threads",
+    "synchronize",
+    "tree",
+    "trim_memory",
+]
