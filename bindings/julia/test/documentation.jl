@@ -1,0 +1,23 @@
+"Run the blocks fenced as `julia` in `markdown`, in one new module. Returns how many there were."
+function run_blocks(markdown::String, name::String)::Int
+    sandbox = Module()
+    Core.eval(sandbox, :(import Sorus))
+    blocks = [found[1] for found in eachmatch(r"^```julia\n(.*?)^```"ms, markdown)]
+    foreach(block -> include_string(sandbox, block, name), blocks)
+    return length(blocks)
+end
+
+if requires_checkout()
+    @test run_blocks(read(joinpath(CHECKOUT, "docs", "julia.md"), String), "julia.md") >= 4
+end
+
+@testset "docstrings" begin
+    docstring(owner::Module, name::Symbol) =
+        join(join(doc.text) for doc in values(Docs.meta(owner)[Docs.Binding(owner, name)].docs))
+    for (owner, name) in [(Tree, :forward), (Fern, :forward), (Sorus, :call), (Sorus, :DeviceArray)]
+        @test run_blocks(docstring(owner, name), "$owner.$name") == 1
+    end
+    for owner in (Sorus, Tree, Fern), name in names(owner)
+        @test getfield(owner, name) isa Module || !isempty(docstring(owner, name))
+    end
+end
