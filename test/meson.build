@@ -50,7 +50,7 @@ suites = {
   },
   'device': {
     'devices': ['cpu', 'cuda'],
-    'sources': files('device/allocator.cpp', 'device/memory.cpp', 'device/streams.cpp'),
+    'sources': files('device/allocator.cpp', 'device/checks.cpp', 'device/memory.cpp', 'device/streams.cpp'),
   },
   'hinge': {
     'devices': ['cpu', 'cuda'],
@@ -63,6 +63,15 @@ suites = {
     ),
   },
 }
+if has_cuda
+  suites += {
+    'runtime': {
+      'devices': ['cuda'],
+      'sources': files('cuda/devices.cpp', 'cuda/graphs.cpp', 'cuda/streams.cpp'),
+      'dependencies': cuda_dep,
+    },
+  }
+endif
 # A sanitizer has its own malloc.
 if get_option('b_sanitize') in ['none', []]
   suites += {'heap': {'devices': ['cpu'], 'sources': files('core/heap.cpp')}}

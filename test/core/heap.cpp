@@ -4,6 +4,7 @@
 
 #include "core/probe.hpp"
 #include "hinge/forest.hpp"
+#include "support/thread_count.hpp"
 
 namespace {
 
@@ -95,7 +96,7 @@ TEST_CASE("a new output costs its memory and one small record") {
 }
 
 TEST_CASE("whichever heap allocation fails the call says so and leaks nothing") {
-  must(sorus_set_num_threads, 1);
+  const ThreadCount threads(1);
   const Forest forest({300, 40, {}, 20, 5, {4}}, {.grad = kTransposed}, {.types = {kFloat16, kFloat16}});
   const int64_t used = used_memory();
   {

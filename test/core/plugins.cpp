@@ -31,8 +31,8 @@ class TemporaryFolder {
 
 struct Start {
   std::string operation = "probe.affine";
-  std::string plugin_path;
-  std::string threads;
+  std::string plugin_path = {};
+  std::string threads = {};
   fs::path folder = "/";
   fs::path library = library_file();
   fs::path later_folder = ".";

@@ -67,7 +67,8 @@ TEST_CASE("strides and offsets mean what DLPack says") {
 }
 
 TEST_CASE("an empty tensor needs no data") {
-  Call call = probe("affine", {View(nullptr, kFloat32, {0, 3})});
+  const View x(nullptr, kFloat32, {0, 3});
+  Call call = probe("affine", {x});
   REQUIRE(call.run() == kOk);
   CHECK(shape_of(call.output(0)) == Shape{0, 3});
   const View empty(nullptr, kFloat32, {3, 0}, {0, 0});
@@ -124,8 +125,10 @@ TEST_CASE("counts and indices are right past 2^32") {
   constexpr int64_t kLength = int64_t{5} << 32;
   float value = 7;
   CHECK(inspect(View(&value, kFloat32, {kLength, 3}, {0, 0})).count == 3 * kLength);
-  Call call = probe("gather", {View(&value, kFloat32, {kLength}, {0}), Array::of(kInt64, {1}, {kLength})});
-  CHECK(call.run() == Failure{SORUS_ERROR_INDEX, {"to " + std::to_string(kLength - 1)}});
+  const View source(&value, kFloat32, {kLength}, {0});
+  CHECK(probe("gather", {source, Array::of(kInt64, {1}, {kLength - 1})}).run() == kOk);
+  CHECK(probe("gather", {source, Array::of(kInt64, {1}, {kLength})}).run() ==
+        Failure{SORUS_ERROR_INDEX, {"to " + std::to_string(kLength - 1)}});
 }
 
 TEST_CASE("32 axes are accepted") {

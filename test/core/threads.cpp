@@ -6,20 +6,10 @@
 
 #include "core/child.hpp"
 #include "core/probe.hpp"
+#include "support/thread_count.hpp"
 
 namespace sorus::test {
 namespace {
-
-class ThreadCount {
- public:
-  explicit ThreadCount(int32_t count) { must(sorus_set_num_threads, count); }
-  ThreadCount(const ThreadCount&) = delete;
-  ThreadCount& operator=(const ThreadCount&) = delete;
-  ~ThreadCount() { sorus_set_num_threads(before_, nullptr); }
-
- private:
-  int32_t before_ = sorus_num_threads();
-};
 
 // The distinct workers of a loop that cannot end until `quorum` threads are in it.
 Values workers_of_loop(int64_t quorum, int64_t count = 1000, int64_t grain = 1) {

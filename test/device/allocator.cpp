@@ -2,6 +2,7 @@
 #include "device/ledger.hpp"
 #include "hinge/forest.hpp"
 #include "support/stream.hpp"
+#include "support/thread_count.hpp"
 
 namespace sorus::test {
 namespace {
@@ -52,7 +53,9 @@ TEST_CASE("either kind of callback may be left out") {
 }
 
 TEST_CASE("no tensor is copied") {
-  // x, grad and y each have over a megabyte, and the parameters a few kilobytes.
+  // x, y and their gradients have this size each, so a copy of any would show as scratch.
+  constexpr int64_t kBytes = 2 << 20;
+  const ThreadCount threads(2);  // each may have a tile of its own
   for (const Layout layout :
        {kCompact, kOffByOne, kTransposed, kChannelsLast | kPadded, kBackwards | kGaps}) {
     CAPTURE(layout);
@@ -68,8 +71,7 @@ TEST_CASE("no tensor is copied") {
       REQUIRE(call->run() == kOk);
       CHECK(forest.mismatch(*call) == "");
       CHECK(ledger.outputs.empty());
-      // Each CPU thread may have a tile of its own.
-      CHECK(ledger.scratch_bytes < (on_cpu() ? sorus_num_threads() : 1) * (128 << 10));
+      CHECK(ledger.scratch_bytes < kBytes / 2);
     }
   }
 }

@@ -99,10 +99,10 @@ TEST_CASE("a result may have 32 axes and no more") {
   check_refused(forest, {{kX, kFloat32, longer}}, {SORUS_ERROR_VALUE, {"32"}});
 }
 
-TEST_CASE("with no channels every ordinal is bad") {
+TEST_CASE("a walk needs a channel") {
   const Forest forest({3, 0, {}, 1, 2, {}});
-  CHECK(forest.forward().run() == Failure{SORUS_ERROR_INDEX, {"ordinals[0, 0]"}});
-  CHECK(forest.backward().run() == Failure{SORUS_ERROR_INDEX, {"ordinals[0, 0]"}});
+  CHECK(forest.forward().run() == Failure{SORUS_ERROR_VALUE, {"x:", "channel"}});
+  CHECK(forest.backward().run() == Failure{SORUS_ERROR_VALUE, {"x:", "channel"}});
 }
 
 TEST_CASE("channels past 2^32 can be named") {

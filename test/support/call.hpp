@@ -20,7 +20,7 @@ inline SorusValue list(const Shape& values) { return {std::ssize(values), 0, val
 
 class Call {
  public:
-  // Outputs that are not listed are NULL, which asks for new tensors.
+  // The tensors must outlive the last run. Outputs that are not listed are NULL, which asks for new ones.
   Call(const std::string& name, std::initializer_list<const SorusTensor*> inputs,
        std::initializer_list<SorusTensor*> outputs = {});
   Call(const Call&) = delete;

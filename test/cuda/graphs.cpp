@@ -1,0 +1,106 @@
+// Graph capture, in its strictest mode, where any unsafe CUDA call by any thread spoils the capture.
+#include "cuda/runtime.hpp"
+
+namespace sorus::test {
+namespace {
+
+class Graph {
+ public:
+  template <class Body>
+  Graph(const Stream& stream, Body body) : stream_(handle(stream)) {
+    cuda(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeGlobal));
+    CHECK_NOTHROW(body());
+    cudaGraph_t graph = nullptr;
+    cuda(cudaStreamEndCapture(stream_, &graph));
+    cuda(cudaGraphInstantiate(&executable_, graph, 0));
+    cuda(cudaGraphDestroy(graph));
+  }
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+  ~Graph() { cudaGraphExecDestroy(executable_); }
+
+  [[nodiscard]] Outcome replay(SorusStatus* status) const {
+    cuda(cudaGraphLaunch(executable_, stream_));
+    return attempt(sorus_status_wait, status, stream_);
+  }
+
+ private:
+  cudaStream_t stream_;
+  cudaGraphExec_t executable_ = nullptr;
+};
+
+}  // namespace
+
+TEST_SUITE_BEGIN("graphs");
+
+TEST_CASE("a captured step runs only when replayed and on the data of the moment") {
+  for_each_regime([](Forest& forest, const Forest& next) {
+    const Stream stream;
+    const OwnedStatus status = create_status();
+    Step step(forest);
+    const Graph graph(stream, [&] { step.enqueue(stream.get(), status.get()); });
+    must(sorus_memory_trim, device());
+    CHECK(step.untouched());
+    REQUIRE(graph.replay(status.get()) == kOk);
+    CHECK(step.mismatch(forest) == "");
+
+    forest.problem.ordinals[0] = -1;
+    forest.store_ordinals();
+    for (int round = 0; round < 2; ++round) {
+      CHECK(graph.replay(status.get()) == Failure{SORUS_ERROR_INDEX, {"tree.forward: ordinals[0, 0]"}});
+    }
+
+    overwrite(forest, next, stream.get());
+    REQUIRE(graph.replay(status.get()) == kOk);
+    CHECK(step.mismatch(next) == "");
+  });
+}
+
+TEST_CASE("a capture survives") {
+  const Forest forest;
+  const Stream stream;
+  OwnedStatus status = create_status();
+  OwnedTensor first = create_tensor(kFloat32, {1000});
+  OwnedTensor second = create_tensor(kFloat32, {1000});
+  const Array host = Array::poisoned(kFloat32, {1000}, kCompact, kCpu);
+  const Array y = forest.poisoned_y();
+  Step step(forest);
+  const auto check_survival = [&](const auto& disturb) {
+    const Graph graph(stream, [&] {
+      disturb();
+      step.enqueue(stream.get(), status.get());
+    });
+    REQUIRE(graph.replay(status.get()) == kOk);
+    CHECK(step.mismatch(forest) == "");
+  };
+
+  SUBCASE("the refusal of whatever would wait") {
+    check_survival([&] {
+      const Failure refusal{SORUS_ERROR_VALUE, {"graph capture"}};
+      Call call = forest.forward(y);
+      call->stream = stream.get();
+      CHECK(call.run() == Failure{SORUS_ERROR_VALUE, {"tree.forward", "graph capture", "status"}});
+      CHECK(attempt(sorus_synchronize, device(), stream.get()) == refusal);
+      CHECK(attempt(sorus_status_wait, status.get(), stream.get()) == refusal);
+      CHECK(attempt(sorus_copy, &host.tensor(), first.get(), stream.get()) == refusal);
+    });
+  }
+  SUBCASE("the creation of more statuses than were ever live before") {
+    check_survival([&] {
+      std::vector<OwnedStatus> statuses;
+      while (statuses.size() < 1000) statuses.push_back(create_status());
+      status = std::move(statuses.back());
+      CHECK(attempt(sorus_status_poll, status.get()) == kOk);
+    });
+  }
+  SUBCASE("deleters that a garbage collector may call at any time") {
+    check_survival([&] {
+      first.reset();
+      std::thread([&] { second.reset(); }).join();
+    });
+  }
+}
+
+TEST_SUITE_END();
+
+}  // namespace sorus::test
