@@ -167,9 +167,11 @@ end
 # Large structs are read and written through pointers to their parts, never loaded whole.
 
 "`&p->name`"
-@inline field(p::Ptr{T}, name::Symbol) where {T} = Ptr{fieldtype(T, name)}(p + offset_of(T, name))
+@inline field(p::Ptr, name::Symbol) = field(p, Val(name))
 
-Base.@assume_effects :foldable offset_of(T::DataType, name::Symbol) = fieldoffset(T, Base.fieldindex(T, name))
+# Generated, because the compiler leaves `fieldoffset` to run time.
+@generated field(p::Ptr{T}, ::Val{name}) where {T,name} =
+    :(Ptr{$(fieldtype(T, name))}(p + $(fieldoffset(T, Base.fieldindex(T, name)))))
 
 "`&(*p)[index - 1]`"
 element(p::Ptr{NTuple{N,T}}, index::Integer=1) where {N,T} = Ptr{T}(p) + (index - 1) * sizeof(T)
@@ -180,7 +182,8 @@ load_each(p::Ptr, count::Integer) = [unsafe_load(p, i) for i in 1:count]
     with_stack(body, T)
 
 Call `body` with a pointer to an uninitialised `T`. The `Ref` does not escape, so the compiler keeps it on
-the task's stack: nothing is allocated, and nothing is shared between tasks.
+the task's stack: nothing is allocated, and nothing is shared between tasks. It may clear the memory
+first, so keep `T` small.
 """
 @inline function with_stack(body::F, ::Type{T}) where {F,T}
     memory = Ref{T}()

@@ -1,12 +1,11 @@
-"All that a call hands to the library. It lies on the stack, and only the parts in use are written."
-struct Frame
-    input_loans::NTuple{ABI.SORUS_MAX_ARGUMENTS,Loan}
-    output_loans::NTuple{ABI.SORUS_MAX_ARGUMENTS,Loan}
-    inputs::NTuple{ABI.SORUS_MAX_ARGUMENTS,Ptr{ABI.SorusTensor}}
-    outputs::NTuple{ABI.SORUS_MAX_ARGUMENTS,Ptr{ABI.SorusTensor}}
+"All that a call with `I` inputs, `O` outputs and `K` given options hands to the library."
+struct Frame{I,O,K}
+    input_loans::NTuple{I,Loan}
+    output_loans::NTuple{O,Loan}
+    inputs::NTuple{I,Ptr{ABI.SorusTensor}}
+    outputs::NTuple{O,Ptr{ABI.SorusTensor}}
     options::NTuple{ABI.SORUS_MAX_ARGUMENTS,ABI.SorusValue}
-    option_lists::NTuple{ABI.SORUS_MAX_ARGUMENTS,NTuple{ABI.SORUS_MAX_AXES,Int64}}
-    shapes::NTuple{ABI.SORUS_MAX_ARGUMENTS,ABI.SorusShape}
+    option_lists::NTuple{K,NTuple{ABI.SORUS_MAX_AXES,Int64}}
     call::ABI.SorusCall
 end
 
@@ -57,24 +56,20 @@ end
 # ---- Options ----
 
 "Store the options, and return the value of `SorusCall.options_given`."
-@inline function set_options!(frame::Ptr{Frame}, operation::Operation, options::NamedTuple)::UInt32
-    given = map((name, value) -> set_option!(frame, operation, name, value), keys(options), values(options))
+@inline function set_options!(frame::Ptr{<:Frame}, operation::Operation, options::NamedTuple)::UInt32
+    given = map_indexed(values(options)) do position, value
+        list = element(element(field(frame, :option_lists), position))
+        set_option!(element(field(frame, :options)), list, operation, keys(options)[position], value)
+    end
     return all_bits(given)
 end
 
-function set_option!(frame::Ptr{Frame}, operation::Operation, name::Symbol, value::Any)::UInt32
-    index = index_of(name, operation, :options)
-    list = element(element(field(frame, :option_lists), index))
-    encoded = encode(operation.options[index], value, list, Subject(operation.name, name))
-    unsafe_store!(element(field(frame, :options), index), encoded)
+function set_option!(stored::Ptr{ABI.SorusValue}, list::Ptr{Int64}, operation::Operation, name::Symbol,
+                     value::Any)::UInt32
+    index = findfirst(option -> option.name === name, operation.options)
+    index === nothing && refuse_name(name, names_of(operation.options), Subject(operation.name, :options))
+    unsafe_store!(stored, encode(operation.options[index], value, list, Subject(operation.name, name)), index)
     return bit(index)
-end
-
-"Where `name` is among the `:outputs` or `:options` of `operation`."
-@inline function index_of(name::Any, operation::Operation, part::Symbol)::Int
-    declared = getfield(operation, part)
-    index = findfirst(entry -> entry.name === as_name(name), declared)
-    return index === nothing ? refuse_name(name, names_of(declared), Subject(operation.name, part)) : index
 end
 
 as_name(text::AbstractString) = '\0' in text ? text : Symbol(text)
@@ -116,7 +111,7 @@ and has no allocator, until `body` says otherwise.
 """
 @inline function with_frame(body::F, operation::Operation, outputs::Tuple, inputs::Tuple, options::NamedTuple,
                             needs::UInt32, stream::Stream) where {F}
-    GC.@preserve outputs inputs with_stack(Frame) do frame
+    GC.@preserve outputs inputs with_stack(Frame{length(inputs),length(outputs),length(options)}) do frame
         lend_all!(field(frame, :inputs), field(frame, :input_loans), inputs, operation, :inputs, stream)
         lend_all!(field(frame, :outputs), field(frame, :output_loans), outputs, operation, :outputs, stream)
         call = ABI.SorusCall(sizeof(ABI.SorusCall), field(frame, :inputs), field(frame, :outputs),

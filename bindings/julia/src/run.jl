@@ -14,10 +14,12 @@ which checks the inputs first.
     like = leader(inputs)
     absent = map(Returns(nothing), requests)
     return with_frame(operation, absent, inputs, options, needs_of(requests), stream_of(like)) do frame
-        call, shapes = field(frame, :call), field(frame, :shapes)
-        @checked sorus_infer(operation.handle::Ptr{Cvoid}, call::Ptr{Cvoid}, shapes::Ptr{Cvoid})
-        map_indexed(requests) do index, request
-            allocate(request, like, element(shapes, index), output_subject(operation, index))
+        call = field(frame, :call)
+        with_stack(NTuple{length(requests),ABI.SorusShape}) do shapes
+            @checked sorus_infer(operation.handle::Ptr{Cvoid}, call::Ptr{Cvoid}, shapes::Ptr{Cvoid})
+            map_indexed(requests) do index, request
+                allocate(request, like, element(shapes, index), output_subject(operation, index))
+            end
         end
     end
 end
@@ -47,8 +49,8 @@ function run!(operation::Operation, outputs::Tuple, inputs::Tuple, options::Name
         call = field(frame, :call)
         deferred && unsafe_store!(field(call, :status), status_of(stream))
         if any(map(output -> output isa Unsized, outputs))
-            nursery = Nursery(operation, outputs, like, stream, frame, nothing)
-            with_allocator(() -> submit(operation, call, like), nursery)
+            nursery = Nursery(operation, outputs, like, stream, field(frame, :output_loans), nothing)
+            with_allocator(() -> submit(operation, call, like), call, nursery)
         else
             submit(operation, call, like)
         end

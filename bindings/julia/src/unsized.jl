@@ -13,7 +13,7 @@ mutable struct Nursery
     const outputs::Tuple
     const leader::AbstractArray
     const stream::Stream
-    const frame::Ptr{Frame}
+    const loans::Ptr{Loan}
     failure::Any
 end
 
@@ -28,7 +28,7 @@ function allocate_output(context::Ptr{Cvoid}, position::Int32,
         array = nursery.leader isa HostStorage ? Array{T}(undef, dims) :
                 DeviceArray{T,length(dims)}(undef, dims, nursery.stream)
         nursery.outputs[index].array = array
-        return lend!(element(field(nursery.frame, :output_loans), index), array, subject)
+        return lend!(nursery.loans + position * sizeof(Loan), array, subject)
     catch failure
         nursery.failure = failure
         return C_NULL
@@ -36,12 +36,12 @@ function allocate_output(context::Ptr{Cvoid}, position::Int32,
 end
 
 "Call `submit` with the callback in place, and leave each new output, of the leader's kind, in its `Unsized`."
-function with_allocator(submit::Function, nursery::Nursery)::Nothing
+function with_allocator(submit::Function, call::Ptr{ABI.SorusCall}, nursery::Nursery)::Nothing
     callback = @cfunction(allocate_output, Ptr{ABI.SorusTensor}, (Ptr{Cvoid}, Int32, Ptr{ABI.DLTensor}))
     GC.@preserve nursery with_stack(ABI.SorusAllocator) do allocator
         unsafe_store!(allocator, ABI.SorusAllocator(sizeof(ABI.SorusAllocator), pointer_from_objref(nursery),
                                                     callback, C_NULL, C_NULL))
-        unsafe_store!(field(field(nursery.frame, :call), :allocator), allocator)
+        unsafe_store!(field(call, :allocator), allocator)
         try
             submit()
         catch
