@@ -47,7 +47,7 @@ class Classifier:
         nodes = (TREES, 2**DEPTH - 1)
         self.device = device
         self.ordinals = self.send(random.integers(channels, size=nodes))
-        self.thresholds = Parameter(random.uniform(-3, 3, nodes))
+        self.thresholds = Parameter(random.uniform(-1, 1, nodes))
         self.weights = Parameter(random.normal(0, LEAF_STD, (TREES, 2**DEPTH, CLASSES)))
 
     def send(self, array: Array) -> Any:

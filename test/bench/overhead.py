@@ -11,34 +11,32 @@ import torch
 
 import sorus
 
-CALLS = 2000
-REPEATS = 15
+CALLS_IN_A_LOOP = 500
+LOOPS = 40
+
+CALLS_TIMED = {
+    "forward": "sorus.tree.forward(x, thresholds, ordinals, weights)",
+    "deferred": "sorus.tree.forward(x, thresholds, ordinals, weights, deferred=True)",
+    "out=": "sorus.tree.forward(x, thresholds, ordinals, weights, out=y, deferred=True)",
+    "backward": "sorus.tree.backward(x, thresholds, ordinals, weights, y, deferred=True)",
+}
 
 
-def microseconds(call: Callable[[], object]) -> float:
+def microseconds(statement: str, **names: object) -> float:
     """The best of many loops, since noise only ever adds to so short a time."""
-
-    def loop() -> float:
-        sorus.synchronize()
-        return timeit.timeit(call, number=CALLS)
-
-    return min(loop() for _ in range(REPEATS)) / CALLS * 1e6
+    timer = timeit.Timer(statement, setup=sorus.synchronize, globals=globals() | names)
+    return min(timer.repeat(LOOPS, CALLS_IN_A_LOOP)) / CALLS_IN_A_LOOP * 1e6
 
 
 def report(framework: str, convert: Callable[[Any], Any]) -> None:
     x, thresholds, weights = np.array([[3, 0.5]]), np.array([[1, 0, 2]]), np.array([[10, 20, 30, 40]])
     x, thresholds, weights = (convert(each.astype(np.float32)) for each in (x, thresholds, weights))
-    model = (x, thresholds, convert(np.array([[0, 1, 1]])), weights)
-    y = sorus.tree.forward(*model)
+    names = {"x": x, "thresholds": thresholds, "ordinals": convert(np.array([[0, 1, 1]])), "weights": weights}
+    y = sorus.tree.forward(**names)
     if np.asarray(sorus.Tensor(y, device="cpu")).item() != 30:
         raise SystemExit(f"{framework}: the result is wrong")
-    calls = {
-        "forward": partial(sorus.tree.forward, *model),
-        "deferred": partial(sorus.tree.forward, *model, deferred=True),
-        "out=": partial(sorus.tree.forward, *model, out=y, deferred=True),
-        "backward": partial(sorus.tree.backward, *model, y, deferred=True),
-    }
-    print(f"{framework:14}", *(f"{name} {microseconds(call):6.2f}  " for name, call in calls.items()))
+    times = {name: microseconds(statement, y=y, **names) for name, statement in CALLS_TIMED.items()}
+    print(f"{framework:14}", *(f"{name} {time:6.2f}  " for name, time in times.items()))
 
 
 def main() -> None:
@@ -50,8 +48,8 @@ def main() -> None:
     if device == "cpu":
         report("NumPy", np.asarray)
     report("sorus.Tensor", partial(sorus.Tensor, device=device))
-    one = torch.ones(1, device=device)
-    print(f"For scale, torch.add takes {microseconds(partial(torch.add, one, one)):.2f}")
+    add = microseconds("torch.add(one, one)", one=torch.ones(1, device=device))
+    print(f"For scale, torch.add takes {add:.2f}")
 
 
 if __name__ == "__main__":

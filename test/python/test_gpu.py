@@ -201,7 +201,7 @@ def test_tensors_past_two_billion_elements(torch):
     model, grad = random_forest(leaf=(width // 4,))
     expected_y, (dx, *parameter_gradients) = oracle("tree", model, grad)
     tail = slice(-len(grad), None), slice(model.x.shape[1])
-    x, upstream = torch.zeros(batch, width, device="cuda"), torch.zeros(batch, *grad.shape[1:], device="cuda")
+    x, upstream = torch.randn(batch, width, device="cuda"), torch.zeros(batch, *grad.shape[1:], device="cuda")
     x[tail], upstream[tail[0]] = ON_GPU.send_all([model.x, grad])
     parameters = ON_GPU.send_all(model[1:])
 

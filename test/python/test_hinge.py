@@ -191,3 +191,9 @@ def test_a_pickled_function_carries_no_address():
     pickled = pickle.dumps(sorus.tree.forward)
     assert b"address" not in pickled
     assert pickle.loads(pickled)(*worked_example()) == 30
+
+
+def test_backward_takes_no_bare_array_as_out():
+    model = worked_example()
+    with refused(TypeError, "out: expected Gradients or a dict"):
+        sorus.tree.backward(*model, np.ones((1, 1), np.float32), out=model.x.copy())

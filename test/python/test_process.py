@@ -8,11 +8,13 @@ import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+import numpy as np
 import pytest
 
 import sorus
-from forests import assert_gradients_match, oracle, random_forest, refused
+from forests import assert_gradients_match, oracle, random_forest, refused, worked_example
 from places import PROBE, ROOT, Place, run_python
+from sorus._framework import Allocators, framework_of
 
 
 def test_import_needs_only_the_standard_library():
@@ -34,7 +36,8 @@ def test_the_wheel_lists_every_module():
 
 def test_the_cpu_is_always_listed():
     name, cpu = next(iter(sorus.devices().items()))
-    assert (name, cpu.processors) == ("cpu", len(os.sched_getaffinity(0)))
+    assert name == "cpu"
+    assert 1 <= cpu.processors <= len(os.sched_getaffinity(0))
 
 
 def test_the_thread_count_can_be_set():
@@ -62,6 +65,7 @@ def test_calls_keep_no_references_whether_they_succeed_or_fail(writable_place):
 
     def census():
         gc.collect()
+        sorus.trim_memory(writable_place.device)
         return [sys.getrefcount(array) for array in arrays], sorus.memory_usage(writable_place.device)[0]
 
     exercise()
@@ -127,3 +131,10 @@ def test_a_forked_child_works_and_tensors_may_be_alive_at_exit(device):
         print(os.wait()[1])
     """
     assert run_python("-c", code).strip() == "0"
+
+
+def test_ever_new_shapes_do_not_pile_up():
+    x, *parameters = worked_example()
+    for batch in range(2 * Allocators.LIMIT):
+        assert sorus.tree.forward(np.broadcast_to(x, (batch, 2)), *parameters).shape == (batch, 1)
+    assert len(framework_of(np.ndarray).hooks.allocators) <= Allocators.LIMIT

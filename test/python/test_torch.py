@@ -118,9 +118,7 @@ def test_running_out_of_memory_is_a_memory_error(torch, torch_place, inputs):
 def test_older_versions_work_through_capsules(torch, torch_place, monkeypatch):
     framework = _framework.framework_of(torch.Tensor)
     monkeypatch.setattr(torch._C._dynamo, "guards", None)
-    older = framework.hooks._replace(
-        exchange_api=None, allocators=_framework.Allocators(framework._allocator)
-    )
+    older = framework.hooks._replace(exchange_api=None, allocators=_framework.Allocators(framework._recipe))
     monkeypatch.setitem(_framework.HOOKS_BY_TYPE, torch.Tensor, older)
     x, *parameters = torch_place.send_all(MODEL)
     assert_matches(sorus.tree.forward(x.requires_grad_(), *parameters), Y)

@@ -124,8 +124,8 @@ static bool may_take_long(const Request* request) {
 static PyObject* raise_error(PyObject* bound, SorusError* error, PyObject* cause) {
   PyObject* address = py.PyLong_FromVoidPtr(error);
   if (!address) return NULL;
-  py.Py_DecRef(py.PyObject_CallFunctionObjArgs(py.PyTuple_GetItem(bound, kRaiseError), address,
-                                               cause ? cause : py.none, NULL));
+  PyObject* const arguments[] = {address, cause ? cause : py.none};
+  py.Py_DecRef(call_with(py.PyTuple_GetItem(bound, kRaiseError), arguments, 2));
   py.Py_DecRef(address);
   return NULL;
 }
@@ -236,14 +236,17 @@ static PyObject* execute(PyObject* bound, Request* request, bool takes_arrays) {
 // Fails, perhaps with no exception, unless all the arrays are ordinary ones of one known framework.
 static bool borrow_arrays(Request* request, PyObject* hooks_by_type) {
   request->framework.hooks = NULL;
+  const PyObject* previous_type = NULL;
   for (int32_t i = 0; i < request->array_count; ++i) {
     if (!request->arrays[i]) continue;
     PyObject* type = py.PyObject_Type(request->arrays[i]);
-    PyObject* hooks = py.PyDict_GetItem(hooks_by_type, type);
-    py.Py_DecRef(type);
+    py.Py_DecRef(type);  // The array holds it.
+    PyObject* hooks =
+        type == previous_type ? request->framework.hooks : py.PyDict_GetItem(hooks_by_type, type);
     if (!hooks) return false;
     if (!request->framework.hooks) request->framework = framework_from(hooks);
     if (hooks != request->framework.hooks) return false;
+    previous_type = type;
     Loan* loan = &request->loans[request->loan_count++];
     if (!borrow_ordinary_array(&request->framework, request->arrays[i], i >= request->input_count, loan)) {
       return false;
@@ -259,12 +262,7 @@ static bool borrow_arrays(Request* request, PyObject* hooks_by_type) {
 static PyObject* run_with_care(PyObject* bound, PyObject* const* arguments, ptrdiff_t count) {
   if (py.PyErr_Occurred() && !py.PyErr_ExceptionMatches(*py.exception)) return NULL;
   py.PyErr_Clear();
-  PyObject* tuple = py.PyTuple_New(count);
-  if (!tuple) return NULL;
-  for (ptrdiff_t i = 0; i < count; ++i) py.PyTuple_SetItem(tuple, i, retain(arguments[i]));
-  PyObject* results = py.PyObject_CallObject(py.PyTuple_GetItem(bound, kRunWithCare), tuple);
-  py.Py_DecRef(tuple);
-  return results;
+  return call_with(py.PyTuple_GetItem(bound, kRunWithCare), arguments, (size_t)count);
 }
 
 PyObject* run(PyObject* self, PyObject* const* arguments, ptrdiff_t count) {

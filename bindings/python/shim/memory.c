@@ -2,7 +2,9 @@
 //
 // The exchange API's allocator is not used: PyTorch takes its results for foreign memory, which cannot be
 // resized and on which record_stream silently does nothing.
+#define _DEFAULT_SOURCE  // NOLINT(bugprone-reserved-identifier): for madvise
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "shim.h"
 
@@ -33,45 +35,32 @@ static void keep_failure(Memory* memory) {
   memory->failure = value;
 }
 
-static PyObject* tuple_of(const int64_t* values, int32_t count) {
-  PyObject* tuple = py.PyTuple_New(count);
-  for (int32_t i = 0; tuple && i < count; ++i) {
-    PyObject* item = py.PyLong_FromLongLong(values[i]);
-    if (!item) {
-      py.Py_DecRef(tuple);
-      return NULL;
-    }
-    py.PyTuple_SetItem(tuple, i, item);
-  }
-  return tuple;
-}
-
-// The pair (function, dtype) for such tensors. Allocators.__missing__ in _framework.py unpacks the key.
-static PyObject* find_allocator(const Framework* framework, const DLTensor* prototype) {
-  const long long gpu = is_gpu(prototype->device) ? prototype->device.device_id + 1 : 0;
-  PyObject* key = py.PyLong_FromLongLong(gpu << 16 | prototype->dtype.code << 8 | prototype->dtype.bits);
-  PyObject* allocator = key ? py.PyObject_GetItem(hook(framework, kAllocators), key) : NULL;
-  py.Py_DecRef(key);
-  return allocator;
-}
-
+// Allocators.__missing__ in _framework.py unpacks the key, and answers with a function and its arguments.
 static PyObject* new_array(const Framework* framework, const DLTensor* prototype) {
-  int64_t compact[SORUS_MAX_AXES];
-  uint64_t stride = 1;
-  for (int32_t axis = prototype->ndim - 1; axis >= 0; --axis) {
-    compact[axis] = (int64_t)stride;
-    if (prototype->shape[axis] > 1) stride *= (uint64_t)prototype->shape[axis];
-  }
-  PyObject* allocator = find_allocator(framework, prototype);
-  PyObject* shape = allocator ? tuple_of(prototype->shape, prototype->ndim) : NULL;
-  PyObject* strides = shape ? tuple_of(compact, prototype->ndim) : NULL;
-  PyObject* array = strides ? py.PyObject_CallFunctionObjArgs(py.PyTuple_GetItem(allocator, 0), shape,
-                                                              strides, py.PyTuple_GetItem(allocator, 1), NULL)
-                            : NULL;
-  py.Py_DecRef(strides);
-  py.Py_DecRef(shape);
-  py.Py_DecRef(allocator);
+  enum { kHead = 3 };
+  int64_t words[kHead + SORUS_MAX_AXES];
+  words[0] = is_gpu(prototype->device) ? prototype->device.device_id : -1;
+  words[1] = prototype->dtype.code;
+  words[2] = prototype->dtype.bits;
+  for (int32_t axis = 0; axis < prototype->ndim; ++axis) words[kHead + axis] = prototype->shape[axis];
+  PyObject* key =
+      py.PyBytes_FromStringAndSize((const char*)words, (kHead + prototype->ndim) * (ptrdiff_t)sizeof *words);
+  PyObject* recipe = key ? py.PyObject_GetItem(hook(framework, kAllocators), key) : NULL;
+  PyObject* array =
+      recipe ? py.PyObject_CallObject(py.PyTuple_GetItem(recipe, 0), py.PyTuple_GetItem(recipe, 1)) : NULL;
+  py.Py_DecRef(recipe);
+  py.Py_DecRef(key);
   return array;
+}
+
+// PyTorch maps each large tensor afresh, and faulting it in by small pages can take longer than the kernel.
+static void ask_for_huge_pages(const DLTensor* tensor) {
+  const size_t huge_page = (size_t)2 << 20;
+  size_t bytes = tensor->dtype.bits / 8;
+  for (int32_t axis = 0; axis < tensor->ndim; ++axis) bytes *= (size_t)tensor->shape[axis];
+  if (tensor->device.device_type != kDLCPU || bytes < 2 * huge_page) return;
+  const size_t lead = -(uintptr_t)tensor->data % huge_page;
+  madvise((char*)tensor->data + lead, (bytes - lead) / huge_page * huge_page, MADV_HUGEPAGE);
 }
 
 // On success the caller owns the array and the loan's capsule.
@@ -92,6 +81,7 @@ static SorusTensor* allocate_output(void* context, int32_t index, const DLTensor
   memory->arrays[index] = new_borrowed_array(memory, prototype, loan);
   give_gil(memory);
   if (!memory->arrays[index]) return NULL;
+  ask_for_huge_pages(&loan->tensor->dl_tensor);
   // With no deleter, so that a failing call leaves the array to close_memory.
   loan->storage = *loan->tensor;
   loan->storage.deleter = NULL;

@@ -12,8 +12,9 @@ from ._library import library
 
 Array = Any
 Capsule = Any
-# Makes an array from its shape, its compact strides in elements, and the framework's dtype.
-Allocate = Callable[[tuple[int, ...], tuple[int, ...], Any], Array]
+Shape = tuple[int, ...]
+# A function, and the arguments with which it makes a new array.
+Recipe = tuple[Callable[..., Array], tuple[Any, ...]]
 
 DEFAULT_STREAM = 0
 
@@ -35,16 +36,20 @@ class Hooks(NamedTuple):
     mark_written: Callable[[Array], object] | None = None
 
 
-class Allocators(dict[int, tuple[Allocate, Any]]):
-    """Remembers how to allocate for each device and element type, which the shim packs into the key."""
+class Allocators(dict[bytes, Recipe]):
+    """Recipes by GPU (None for the CPU), element type and shape, which the shim packs into the key."""
 
-    def __init__(self, find: Callable[[int | None, str], tuple[Allocate, Any]]) -> None:
-        self._find = find
+    LIMIT = 1024
 
-    def __missing__(self, key: int) -> tuple[Allocate, Any]:
-        gpu = (key >> 16) - 1
-        self[key] = self._find(gpu if gpu >= 0 else None, _abi.dtype_name(key >> 8 & 0xFF, key & 0xFF))
-        return self[key]
+    def __init__(self, recipe_for: Callable[[int | None, str, Shape], Recipe]) -> None:
+        self._recipe_for = recipe_for
+
+    def __missing__(self, key: bytes) -> Recipe:
+        if len(self) >= self.LIMIT:
+            self.clear()
+        gpu, code, bits, *shape = memoryview(key).cast("q")
+        recipe = self._recipe_for(gpu if gpu >= 0 else None, _abi.dtype_name(code, bits), tuple(shape))
+        return self.setdefault(key, recipe)
 
 
 class Framework:

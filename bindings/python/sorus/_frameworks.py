@@ -6,7 +6,7 @@ from typing import Any
 
 from ._abi import DLPACK_FLAG_BITMASK_IS_COPIED, DLPACK_VERSION
 from ._errors import SorusTypeError, SorusValueError
-from ._framework import Allocate, Allocators, Array, Capsule, Framework, Hooks, is_versioned, tensor_in
+from ._framework import Allocators, Array, Capsule, Framework, Hooks, Recipe, Shape, is_versioned, tensor_in
 from ._tensor import adopt, default_stream
 
 
@@ -36,7 +36,7 @@ class NumPy(Framework):
         self._exports_read_only = is_versioned(_export(self._numpy.empty(0)))
         keywords = {"max_version": DLPACK_VERSION} if self._exports_read_only else {}
         export = methodcaller("__dlpack__", **keywords)
-        self.hooks = Hooks(None, export, default_stream, Allocators(self._allocator), False, None)
+        self.hooks = Hooks(None, export, default_stream, Allocators(self._recipe), False, None)
 
     @classmethod
     def claims(cls, array_type: type) -> bool:
@@ -52,11 +52,10 @@ class NumPy(Framework):
             array = array.copy()
         return self.hooks.export(array)
 
-    def _allocator(self, gpu: int | None, dtype: str) -> tuple[Allocate, Any]:
+    def _recipe(self, gpu: int | None, dtype: str, shape: Shape) -> Recipe:
         if gpu is not None:
             raise SorusValueError("NumPy cannot hold a result on a GPU; pass a GPU array first")
-        empty = self._numpy.empty
-        return lambda shape, _, dtype: empty(shape, dtype), _dtype(self._numpy, dtype)
+        return self._numpy.empty, (shape, _dtype(self._numpy, dtype))
 
 
 class PyTorch(Framework):
@@ -67,7 +66,7 @@ class PyTorch(Framework):
             # Unlike __dlpack__, this takes a tensor that requires grad or is not on the current GPU.
             export=torch.utils.dlpack.to_dlpack,
             current_stream=lambda gpu: torch.cuda.current_stream(gpu).cuda_stream,
-            allocators=Allocators(self._allocator),
+            allocators=Allocators(self._recipe),
             lends_scratch=True,
             adopt=None,
             is_negated=torch.Tensor.is_neg,
@@ -103,30 +102,34 @@ class PyTorch(Framework):
             raise SorusValueError("cannot write to a tensor that requires grad, except under torch.no_grad()")
         return self.hooks.export(array.detach())
 
-    def _allocator(self, gpu: int | None, dtype: str) -> tuple[Allocate, Any]:
+    def _recipe(self, gpu: int | None, dtype: str, shape: Shape) -> Recipe:
         torch = self._torch
         if not hasattr(torch, dtype):
             raise SorusTypeError(f"torch has no element type {dtype} for a result")
-        device = torch.device("cpu") if gpu is None else torch.device("cuda", gpu)
+        strides = [1] * len(shape)
+        for axis in reversed(range(1, len(shape))):
+            strides[axis - 1] = strides[axis] * max(shape[axis], 1)
+        arguments = (shape, tuple(strides), getattr(torch, dtype))
         # Compiled PyTorch code allocates through these, in a quarter of the time of torch.empty. They are
         # private, and know only the current GPU.
         guards = getattr(getattr(torch._C, "_dynamo", None), "guards", None)
-        quick = getattr(guards, f"_empty_strided_{device.type}", None)
+        quick = getattr(guards, "_empty_strided_cpu" if gpu is None else "_empty_strided_cuda", None)
+        if quick and (gpu is None or torch.cuda.device_count() == 1):
+            return quick, arguments
 
-        def allocate(shape: tuple[int, ...], strides: tuple[int, ...], dtype: Any) -> Array:
+        def allocate() -> Array:
             if quick and torch.cuda.current_device() == gpu:
-                return quick(shape, strides, dtype)
-            return torch.empty(shape, dtype=dtype, device=device)
+                return quick(*arguments)
+            return torch.empty(shape, dtype=arguments[2], device="cpu" if gpu is None else f"cuda:{gpu}")
 
-        always_quick = quick if gpu is None or torch.cuda.device_count() == 1 else None
-        return always_quick or allocate, getattr(torch, dtype)
+        return allocate, ()
 
 
 class CuPy(Framework):
     def __init__(self) -> None:
         self._cupy = sys.modules["cupy"]
         # Its pool lends no scratch, as it would hand out again what a captured graph still uses.
-        self.hooks = Hooks(None, self._export, self._current_stream, Allocators(self._allocator), False, None)
+        self.hooks = Hooks(None, self._export, self._current_stream, Allocators(self._recipe), False, None)
 
     @classmethod
     def claims(cls, array_type: type) -> bool:
@@ -147,14 +150,14 @@ class CuPy(Framework):
     def _current_stream(self, gpu: int) -> int:
         return int(self._cupy.cuda.get_current_stream(gpu).ptr)
 
-    def _allocator(self, gpu: int | None, dtype: str) -> tuple[Allocate, Any]:
+    def _recipe(self, gpu: int | None, dtype: str, shape: Shape) -> Recipe:
         cupy = self._cupy
 
-        def allocate(shape: tuple[int, ...], strides: tuple[int, ...], dtype: Any) -> Array:
+        def allocate(dtype: Any) -> Array:
             with cupy.cuda.Device(gpu):
                 return cupy.empty(shape, dtype)
 
-        return allocate, _dtype(cupy, dtype)
+        return allocate, (_dtype(cupy, dtype),)
 
 
 class Jax(Framework):

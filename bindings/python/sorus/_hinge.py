@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 
 from ._dispatch import run
+from ._errors import SorusTypeError
 from ._framework import Array
 from ._operations import Operation, find
 
@@ -18,7 +19,12 @@ class Gradients:
     weights: Array = None
 
 
-_GRADIENT_NAMES = tuple(field.name for field in fields(Gradients))
+def _by_name(out: Gradients | Mapping[str, Array]) -> Mapping[str, Array]:
+    if isinstance(out, Gradients):
+        return {field.name: getattr(out, field.name) for field in fields(out)}
+    if not isinstance(out, Mapping):
+        raise SorusTypeError(f"out: expected Gradients or a dict by name, found {type(out).__name__}")
+    return out
 
 
 class Forest:
@@ -86,11 +92,7 @@ class Forest:
         """
         operation = self._backward
         mask = 0 if needs is None else operation.encode_needs(needs)
-        outputs = None
-        if isinstance(out, Gradients):
-            outputs = tuple(getattr(out, name) for name in _GRADIENT_NAMES)
-        elif out is not None:
-            outputs = operation.encode_outputs(out)
+        outputs = None if out is None else operation.encode_outputs(_by_name(out))
         return Gradients(
             *run(operation.address, None, mask, deferred, outputs, x, thresholds, ordinals, weights, grad)
         )

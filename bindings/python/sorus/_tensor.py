@@ -47,9 +47,6 @@ class Tensor:
         created = c_void_p()
         checked(library.sorus_tensor_create, prototype, DEFAULT_STREAM, created)
         self._owner = _own(created.value)
-        if target.device_type == _abi.CUDA and source.gpu not in {None, target.device_id}:
-            # The copy runs on the source's GPU, whose streams do not follow the allocation.
-            checked(library.sorus_synchronize, target, DEFAULT_STREAM)
         with on_stream([source], framework_of(Tensor)) as stream:
             checked(library.sorus_copy, created, source.tensor, stream)
 
