@@ -1,10 +1,13 @@
 #include "core/loader.hpp"
 
 #include <dlfcn.h>
+#include <elf.h>
 
 #include <algorithm>
 #include <climits>
+#include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <filesystem>
 #include <span>
 
@@ -21,6 +24,23 @@ char library_path[PATH_MAX];
 [[gnu::constructor]] void remember_library_path() {
   Dl_info info;
   if (!dladdr(library_path, &info) || !realpath(info.dli_fname, library_path)) library_path[0] = '\0';
+}
+
+// dlopen dies of SIGBUS on a file that was cut short, as by a copy that was interrupted. The table of
+// sections comes last, so it shows that. Other faults are left to dlopen, which words them well.
+void require_whole_file(const std::string& path) {
+  std::FILE* file = std::fopen(path.c_str(), "rbe");
+  if (!file) return;
+  Elf64_Ehdr header;
+  const bool is_elf = std::fread(&header, sizeof header, 1, file) == 1 &&
+                      std::memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 &&
+                      header.e_ident[EI_CLASS] == ELFCLASS64;
+  std::fclose(file);
+  if (!is_elf) return;
+  const uint64_t expected = header.e_shoff + uint64_t{header.e_shnum} * header.e_shentsize;
+  if (const uint64_t found = fs::file_size(path); found < expected) {
+    fail(SORUS_ERROR_PLUGIN, "it is cut short: expected ", expected, " bytes, found ", found);
+  }
 }
 
 template <class Entry>
@@ -75,6 +95,7 @@ std::vector<std::string> plugin_files(const std::string& folder) {
 std::string canonical_path(const std::string& path) { return fs::weakly_canonical(fs::absolute(path)); }
 
 const SorusPlugin& open_plugin(const std::string& path) {
+  require_whole_file(path);
   void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (!handle) fail(SORUS_ERROR_PLUGIN, dlerror());
   const auto entry = reinterpret_cast<decltype(&sorus_plugin)>(dlsym(handle, "sorus_plugin"));

@@ -100,6 +100,8 @@ TEST_CASE("the working directory is never searched") {
 TEST_CASE("a plugin that fails says why when an operation is missing and spoils no other") {
   const TemporaryFolder folder;
   fs::copy_file(broken_folder() / "libsorus_newer_abi.so", folder.path / "libsorus_future.so");
+  fs::copy_file(probe_file(), folder.path / "libsorus_cut.so");
+  fs::resize_file(folder.path / "libsorus_cut.so", 8192);
   std::ofstream(folder.path / "libsorus_text.so") << "not a shared object\n";
   std::ofstream(folder.path / "libother.so") << "not named like a plugin\n";
 
@@ -107,6 +109,7 @@ TEST_CASE("a plugin that fails says why when an operation is missing and spoils 
   CHECK(report == Contains("failed libsorus_future.so\n"));
   CHECK(report == Contains("libsorus_future.so did not load: expected plugin ABI version 1.0, found 2.0"));
   CHECK(report == Contains("libsorus_text.so did not load"));
+  CHECK(report == Contains("libsorus_cut.so did not load: it is cut short"));
   CHECK(report != Contains("libother"));
   CHECK(Start{.operation = "tree.forward", .plugin_path = broken_folder()}.report() == Contains("found\n"));
 }
