@@ -99,25 +99,19 @@ Problem<Real> problem_of(const Context& context) {
   return problem;
 }
 
-// Walks one sample again, after it gave NaN, and reports the bad ordinal on its way, if that was why.
+// Retraces a walk that gave NaN, and reports the bad ordinal on its way, if that was why.
 template <class Kind, class Real>
-SORUS_INLINE bool report_bad_ordinal(const Problem<Real>& problem, int64_t sample, int64_t tree) {
-  const int64_t root = tree * problem.sizes.nodes;
-  const int64_t offset = problem.x.offset_of(sample);
-  int64_t bad = -1;
-  Routes<Real, 1> unused;
-  walk<Kind, Keep::kMagnitude>(
-      problem.sizes.depth, 1,
-      [&](int, uint32_t at) {
-        if (bad < 0 && !problem.nodes.is_valid(root + at)) bad = at;
-        const Node<Real> node = problem.nodes[root + at];
-        return problem.x.values[offset + node.channel * problem.x.channel_stride] - node.threshold;
-      },
-      unused);
-  if (bad < 0) return false;
-  problem.faults.report(kOrdinals, {2, {tree, bad}}, problem.nodes.ordinals.stored(root + bad),
-                        problem.sizes.channels);
-  return true;
+SORUS_INLINE bool report_bad_ordinal(const Problem<Real>& problem, int64_t tree, uint32_t leaf) {
+  uint32_t path = 1;
+  SORUS_NO_UNROLL
+  for (int level = 0; level < problem.sizes.depth; path = 2 * path + (leaf >> level++ & 1)) {
+    const int64_t node = Kind::node(level, path);
+    const int64_t at = tree * problem.sizes.nodes + node;
+    if (problem.nodes.is_valid(at)) continue;
+    problem.faults.report(kOrdinals, {2, {tree, node}}, problem.nodes.ordinals.stored(at), problem.sizes.channels);
+    return true;
+  }
+  return false;
 }
 
 // Calls visit(Real{}) with the type that the call is computed in.

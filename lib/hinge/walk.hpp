@@ -15,15 +15,25 @@ struct Tree {
   static constexpr const char* kName = "tree";
   static constexpr const char* kNodesRule = "2^depth - 1 nodes";
   static constexpr int64_t nodes(int depth) { return (int64_t{1} << depth) - 1; }
-  SORUS_INLINE static uint32_t node(int /*level*/, uint32_t path) { return path - 1; }
+  SORUS_INLINE static int64_t node(int /*level*/, uint32_t path) { return int64_t{path} - 1; }
 };
 
 struct Fern {
   static constexpr const char* kName = "fern";
   static constexpr const char* kNodesRule = "depth nodes";
   static constexpr int64_t nodes(int depth) { return depth; }
-  SORUS_INLINE static uint32_t node(int level, uint32_t /*path*/) { return level; }
+  SORUS_INLINE static int64_t node(int level, uint32_t /*path*/) { return level; }
 };
+
+// Goes right if the margin is positive, and left if it is not or is NaN.
+template <class Real>
+SORUS_INLINE uint32_t extend(uint32_t path, Real margin) {
+#ifdef __CUDA_ARCH__
+  // The sign bit of 0 - margin is the decision, since a GPU's float NaNs are all positive.
+  if constexpr (sizeof(Real) == sizeof(float)) return __funnelshift_l(__float_as_uint(__fsub_rn(0, margin)), path, 1);
+#endif
+  return 2 * path + (margin > 0 ? 1 : 0);
+}
 
 // Leaves are numbered with the root's decision as the lowest bit.
 SORUS_INLINE uint32_t leaf_of(uint32_t path, int depth) {
@@ -77,8 +87,9 @@ SORUS_INLINE void walk(int depth, int lanes, const MarginAt& margin_at, Routes<R
     const Real margin = margin_at(lane, Kind::node(0, 1));
     routes.margin[lane] = kKeep == Keep::kNode ? margin : std::abs(margin);
     if constexpr (kKeep == Keep::kNode) routes.node[lane] = Kind::node(0, 1);
-    path[lane] = margin > 0 ? 3 : 2;
+    path[lane] = extend(1, margin);
   }
+  SORUS_NO_UNROLL
   for (int level = 1; level < depth; ++level) {
     // Two loops, so that a CPU can vectorise the second even where the first is scalar.
     Real margins[Lanes];
@@ -89,11 +100,11 @@ SORUS_INLINE void walk(int depth, int lanes, const MarginAt& margin_at, Routes<R
       if constexpr (kKeep == Keep::kNode) {
         const bool nearer = is_nearer(margins[lane], routes.margin[lane]);
         routes.margin[lane] = nearer ? margins[lane] : routes.margin[lane];
-        routes.node[lane] = nearer ? Kind::node(level, path[lane]) : routes.node[lane];
+        routes.node[lane] = nearer ? static_cast<uint32_t>(Kind::node(level, path[lane])) : routes.node[lane];
       } else {
         routes.margin[lane] = least_magnitude(margins[lane], routes.margin[lane]);
       }
-      path[lane] = 2 * path[lane] + (margins[lane] > 0 ? 1 : 0);
+      path[lane] = extend(path[lane], margins[lane]);
     }
   }
   SORUS_UNROLL

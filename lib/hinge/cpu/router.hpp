@@ -78,9 +78,9 @@ class Router {
       if (features_) {
         route_laid_out<kKeep>(packed + root, routes);
       } else if (packed) {
-        route_in_place<kKeep>([nodes = packed + root](uint32_t at) { return nodes[at]; }, routes);
+        route_in_place<kKeep>([nodes = packed + root](int64_t at) { return nodes[at]; }, routes);
       } else {
-        route_in_place<kKeep>([nodes = problem_.nodes, root](uint32_t at) { return nodes[root + at]; }, routes);
+        route_in_place<kKeep>([nodes = problem_.nodes, root](int64_t at) { return nodes[root + at]; }, routes);
       }
       if (router_.may_be_bad_.load(std::memory_order_relaxed)) look_for_bad_ordinals(tree, routes);
     }
@@ -109,7 +109,7 @@ class Router {
     template <Keep kKeep>
     void route_laid_out(const PackedNode* __restrict nodes, TileRoutes<Real>& routes) const {
       const Real* __restrict features = features_;
-      const auto margin_at = [=](int lane, uint32_t at) {
+      const auto margin_at = [=](int lane, int64_t at) {
         return features[size_t{nodes[at].channel} * kTileSamples + lane] - nodes[at].threshold;
       };
       // A constant count lets the compiler drop the remainder loops.
@@ -120,7 +120,7 @@ class Router {
     template <Keep kKeep, class NodeAt>
     void route_in_place(const NodeAt& node_at, TileRoutes<Real>& routes) const {
       problem_.x.values.with_type([&](const auto* x) {
-        const auto margin_at = [&, stride = problem_.x.channel_stride](int lane, uint32_t at) {
+        const auto margin_at = [&, stride = problem_.x.channel_stride](int lane, int64_t at) {
           const auto node = node_at(at);
           return Real(x[offsets_[lane] + node.channel * stride]) - node.threshold;
         };
@@ -130,7 +130,7 @@ class Router {
 
     void look_for_bad_ordinals(int64_t tree, const TileRoutes<Real>& routes) const {
       for (int lane = 0; lane < tile_.count; ++lane) {
-        if (std::isnan(routes.margin[lane]) && report_bad_ordinal<Kind>(problem_, tile_.first + lane, tree)) {
+        if (std::isnan(routes.margin[lane]) && report_bad_ordinal<Kind>(problem_, tree, routes.leaf[lane])) {
           router_.may_be_bad_ = false;  // one report is all that a call makes
           return;
         }

@@ -11,8 +11,10 @@
 
 #ifdef __CUDA_ARCH__
 #define SORUS_UNROLL _Pragma("unroll")
+#define SORUS_NO_UNROLL _Pragma("unroll 1")
 #else
 #define SORUS_UNROLL
+#define SORUS_NO_UNROLL
 #endif
 
 namespace sorus {

@@ -1,0 +1,21 @@
+// The forward pass on the GPU.
+#pragma once
+
+#include "hinge/cuda/forward_rows.cuh"
+#include "hinge/cuda/forward_scalar.cuh"
+#include "hinge/cuda/kernels.hpp"
+
+namespace sorus::hinge::gpu {
+
+template <class Kind>
+void forward(const Context& context) {
+  if (context.output(0).count() == 0) return;
+  dispatch_computed(context, [&]<class Real>(Real) {
+    const Problem<Real> problem = problem_of<Real>(context);
+    const RealArray<Real> y = context.output(0).reals<Real>();
+    if (problem.sizes.width == 1) return forward_scalar<Kind>(context, problem, y);
+    forward_rows<Kind>(context, problem, y);
+  });
+}
+
+}  // namespace sorus::hinge::gpu
