@@ -20,7 +20,8 @@ subdir('lib')
 subdir('plugins')
 subdir('bindings/python')
 
-# The shared objects are all defined here, so that they lie side by side in the build folder.
+# The shared objects are all defined here, so that they lie side by side in the build folder. None is a
+# shared_module, which a wheel would take for a Python extension.
 libsorus = shared_library(
   'sorus',
   capi_sources + core_sources,
@@ -35,7 +36,7 @@ sorus_dep = declare_dependency(link_with: libsorus, dependencies: capi_dep)
 
 plugins = []
 foreach name, sources : plugin_sources
-  plugins += shared_module(
+  plugins += shared_library(
     'sorus_' + name,
     sources,
     include_directories: lib_include,
@@ -46,7 +47,7 @@ foreach name, sources : plugin_sources
   )
 endforeach
 
-shared_module(
+shared_library(
   'sorus-python',
   python_shim_sources,
   dependencies: [capi_dep, dependency('dl')],
