@@ -77,6 +77,12 @@ if get_option('b_sanitize') in ['none', []]
   suites += {'heap': {'devices': ['cpu'], 'sources': files('core/heap.cpp')}}
 endif
 
+# Tests ask for impossible amounts of memory, and the leak checker misreads plugins' thread-local storage.
+sanitizer_options = {
+  'ASAN_OPTIONS': 'allocator_may_return_null=1:intercept_tls_get_addr=0',
+  'TSAN_OPTIONS': 'allocator_may_return_null=1:die_after_fork=0',
+}
+
 foreach name, suite : suites
   program = executable(
     'test_' + name,
@@ -93,6 +99,7 @@ foreach name, suite : suites
       args: '--device=' + device,
       suite: device,
       depends: [plugins, fixture_plugins, report_start],
+      env: sanitizer_options,
       timeout: 600,
     )
   endforeach

@@ -56,6 +56,21 @@ TEST_CASE("a captured step runs only when replayed and on the data of the moment
   });
 }
 
+TEST_CASE("outputs that are created during capture exist at once and serve every replay") {
+  const Forest forest;
+  const Stream stream;
+  const OwnedStatus status = create_status();
+  Call call = forest.backward();
+  call->stream = stream.get();
+  call->status = status.get();
+  const Graph graph(stream, [&] { CHECK(call.run() == kOk); });
+  for (int round = 0; round < 2; ++round) {
+    must(sorus_copy, call.output(0), &forest.x.tensor(), stream.get());
+    REQUIRE(graph.replay(status.get()) == kOk);
+    CHECK(forest.mismatch(call) == "");
+  }
+}
+
 TEST_CASE("a capture survives") {
   const Forest forest;
   const Stream stream;

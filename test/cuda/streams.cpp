@@ -74,7 +74,7 @@ TEST_CASE("the runtime's special streams work") {
 }
 
 TEST_CASE("a tensor that is deleted with work queued is not reused until that work is done") {
-  constexpr size_t kBytes = 1 << 20;
+  constexpr size_t kBytes = 8 << 20;  // too large to be left lying
   const Array result = Array::poisoned(kUint8, {kBytes});
   const Stream creator;
   const Stream reader;
@@ -92,8 +92,10 @@ TEST_CASE("a tensor that is deleted with work queued is not reused until that wo
       successors.push_back(create_tensor(kUint8, {kBytes}, device(), creator.get()));
       cuda(cudaMemsetAsync(successors.back()->dl_tensor.data, 2, kBytes, handle(creator)));
     }
-    creator.wait();
+    // The successors may rightly be held back too. If they are not, this lets them do their damage.
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
   }
+  creator.wait();
   reader.wait();
   CHECK((result.bytes() == Bytes(kBytes, 1)));
 }

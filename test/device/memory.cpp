@@ -88,15 +88,18 @@ TEST_CASE("a device that is not there is an error that says why") {
 
 TEST_CASE("a new tensor is counted until it is deleted from any thread") {
   const int64_t before = used_memory();
-  OwnedTensor tensor = create_tensor(kFloat64, {300, 1, 500});
+  OwnedTensor tensor = create_tensor(kFloat64, {256, 1, 512});
   const DLTensor& created = tensor->dl_tensor;
   CHECK(created.device.device_type == device().device_type);
-  CHECK(Shape(created.strides, created.strides + created.ndim) == Shape{500, 500, 1});
+  CHECK(Shape(created.strides, created.strides + created.ndim) == Shape{512, 512, 1});
   CHECK(created.byte_offset == 0);
   CHECK(reinterpret_cast<uintptr_t>(created.data) % 64 == 0);
-  CHECK(used_memory() >= before + 1'200'000);
+  CHECK(used_memory() >= before + (1 << 20));
   std::thread([&] { tensor.reset(); }).join();
-  CHECK(used_memory() == before);
+  int64_t used = 0;
+  int64_t reserved = 0;
+  must(sorus_memory_usage, device(), &used, &reserved);
+  CHECK(used == before);
 }
 
 TEST_CASE("a tensor that cannot exist is an error and the next one is made") {

@@ -59,7 +59,7 @@ OwnedStatus create_status(DLDevice where) {
 int64_t used_memory() {
   int64_t used = 0;
   int64_t reserved = 0;
-  must(sorus_synchronize, device(), SORUS_ALL_STREAMS);
+  must(sorus_memory_trim, device());
   must(sorus_memory_usage, device(), &used, &reserved);
   return used;
 }

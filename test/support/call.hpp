@@ -57,7 +57,7 @@ using OwnedStatus = std::unique_ptr<SorusStatus, decltype(&sorus_status_destroy)
 
 OwnedStatus create_status(DLDevice where = device());
 
-// The bytes of Sorus's own memory in live tensors and scratch, once the device is idle.
+// The bytes of Sorus's own memory in live tensors and scratch, after a trim.
 int64_t used_memory();
 
 }  // namespace sorus::test
