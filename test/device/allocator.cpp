@@ -59,7 +59,7 @@ TEST_CASE("no tensor is copied") {
   for (const Layout layout :
        {kCompact, kOffByOne, kTransposed, kChannelsLast | kPadded, kBackwards | kGaps}) {
     CAPTURE(layout);
-    const Forest forest({64, 64, {8, 16}, 8, 3, {8}}, {.x = layout});
+    const Forest forest({64, 64, {8, 16}, 4, 3, {16}}, {.x = layout});
     const Array y = forest.poisoned_y();
     const auto gradients = forest.poisoned_gradients();
     Ledger ledger;

@@ -24,6 +24,8 @@ HINGE_CASE("few: width 70", {19, 12, {}, 9, 3, {70}});
 HINGE_CASE("few: width 300", {19, 12, {}, 7, 3, {300}});
 HINGE_CASE("few: width 1100", {7, 12, {}, 5, 3, {1100}});
 HINGE_CASE("few: width 1101", {7, 12, {2}, 3, 1, {1101}});
+HINGE_CASE("few: width 2051", {5, 12, {}, 3, 1, {2051}});
+HINGE_CASE("few: width 8204", {3, 12, {}, 3, 1, {8204}});
 HINGE_CASE("few: 7 positions", {5, 6, {7}, 11, 3, {2}});
 HINGE_CASE("few: three spatial axes", {2, 3, {4, 5, 6}, 5, 3, {2, 2}});
 HINGE_CASE("few: 5120 channels", {50, 5120, {}, 100, 7, {}});
@@ -152,6 +154,30 @@ HINGE_CASE("one leaf: table", {17001, 5, {}, 7, 7, {}}, {.data = Data::kOneLeaf}
 HINGE_CASE("one leaf: vectors", kVectors, {.data = Data::kOneLeaf});
 HINGE_CASE("one leaf: image", kImage, {.data = Data::kOneLeaf});
 HINGE_CASE("one channel for all trees", {150, 1, {}, 301, 3, {}});
+TEST_SUITE_END();
+
+// A GPU's tiles grow once there are enough walks to fill it: some 140,000, and again 280,000, on a large one.
+const Sizes kFullTable{8501, 10, {}, 33, 5, {}};
+const Sizes kFullImage{3, 6, {55, 57}, 30, 5, {}};
+
+TEST_SUITE_BEGIN("full GPU");
+HINGE_CASE("half full: image", {3, 6, {41, 43}, 29, 5, {}});
+HINGE_CASE("half full: width 2", {4301, 10, {}, 33, 5, {2}});
+HINGE_CASE("half full: image and width 3", {3, 6, {41, 43}, 29, 3, {3}});
+HINGE_CASE("full: image", kFullImage);
+HINGE_CASE("full: image with one group of trees", {2, 5, {131, 133}, 9, 6, {}});
+HINGE_CASE("full: 49 positions", {41, 20, {7, 7}, 141, 5, {}});
+HINGE_CASE("full: width 2", {8501, 10, {}, 33, 5, {2}});
+HINGE_CASE("full: image and width 2", {3, 6, {55, 57}, 30, 3, {2}});
+HINGE_CASE("full: depth 10", {8501, 10, {}, 33, 10, {}});
+HINGE_CASE("full: 150 channels", {1001, 150, {}, 281, 5, {}});
+HINGE_CASE("full: 350 channels", {701, 350, {}, 401, 5, {}});
+HINGE_CASE("full: transposed x", kFullTable, {.x = kTransposed | kBackwards});
+HINGE_CASE("full: channels last", kFullImage, {.x = kChannelsLast | kPadded});
+HINGE_CASE("full: unaligned", kFullTable, kUnaligned);
+HINGE_CASE("full: ties", kFullTable, {.data = Data::kTies});
+HINGE_CASE("full: not finite", kFullImage, {.data = Data::kNonFinite});
+HINGE_CASE("full: one leaf", kFullTable, {.data = Data::kOneLeaf});
 TEST_SUITE_END();
 
 TEST_SUITE_BEGIN("empty");
