@@ -1,6 +1,6 @@
 # Times the hinge operations from Julia, with outputs given. The rows and the method are those of hinge.cpp.
 #
-#   julia --project=bindings/julia test/bench/hinge.jl [--device=cpu|cuda] [overhead] [tree:NAME] [fern:NAME] ...
+#   julia --project=bindings/julia test/bench/hinge.jl [--device=cpu|cuda] [overhead] [KIND:NAME]...
 
 using Random: Xoshiro
 using Sorus: Sorus, CPU, DeviceArray, Fern, Tree
@@ -34,7 +34,8 @@ end
 
 function report(call::Function, row::String, pass::String, device::Sorus.Device)
     microseconds, bytes = measure(call, device)
-    println(rpad(row, 41), rpad(pass, 9), lpad(round(microseconds; digits=2), 12), " us", lpad(bytes, 8), " bytes")
+    println(rpad(row, 41), rpad(pass, 9), lpad(round(microseconds; digits=2), 12), " us",
+            lpad(bytes, 8), " bytes")
     flush(stdout)
 end
 
@@ -81,7 +82,8 @@ function run_row(row::String, device::Sorus.Device)
 end
 
 function main(words::Vector{String})
-    device = "--device=cpu" in words ? CPU : "--device=cuda" in words ? Sorus.gpu() : get(Sorus.devices(), 2, CPU)
+    device = "--device=cpu" in words ? CPU :
+             "--device=cuda" in words ? Sorus.gpu() : get(Sorus.devices(), 2, CPU)
     rows = setdiff(words, ["--device=cpu", "--device=cuda"])
     known = ["overhead"; ["$kind:$name" for kind in keys(KINDS) for (name, _) in SIZES]]
     rows ⊆ known || error("expected --device=cpu, --device=cuda or rows among $(join(known, ", "))")

@@ -9,7 +9,9 @@ using ChainRulesCore: AbstractZero, NoTangent, ProjectTo, ZeroTangent, unthunk
 function like_primal(tangent::AbstractArray, primal::AbstractArray)::AbstractArray
     usable = eltype(tangent) === eltype(primal) && Sorus.layout(tangent) !== nothing &&
              Sorus.stream_of(Sorus.storage(tangent)) == Sorus.stream_of(primal)
-    return usable ? tangent : similar(primal) .= tangent
+    usable && return tangent
+    copy = similar(primal)
+    return copy isa Sorus.DeviceArray ? Sorus.copy_array!(copy, tangent) : copy .= tangent
 end
 
 for Kind in (Sorus.Tree, Sorus.Fern)

@@ -174,7 +174,7 @@ end
     :(Ptr{$(fieldtype(T, name))}(p + $(fieldoffset(T, Base.fieldindex(T, name)))))
 
 "`&(*p)[index - 1]`"
-element(p::Ptr{NTuple{N,T}}, index::Integer=1) where {N,T} = Ptr{T}(p) + (index - 1) * sizeof(T)
+element(p::Ptr{T}, index::Integer=1) where {T<:NTuple} = Ptr{eltype(T)}(p) + (index - 1) * sizeof(eltype(T))
 
 load_each(p::Ptr, count::Integer) = [unsafe_load(p, i) for i in 1:count]
 

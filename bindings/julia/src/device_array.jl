@@ -60,9 +60,9 @@ Base.setindex!(::DeviceArray, ::Any, ::Int) = no_indexing()
 
 # ---- Copies ----
 
-const DeviceView = Union{SubArray{<:Any,<:Any,<:DeviceArray},Base.ReshapedArray{<:Any,<:Any,<:DeviceArray},
-                         Adjoint{<:Any,<:DeviceArray},Transpose{<:Any,<:DeviceArray}}
-const OnDevice = Union{DeviceArray,DeviceView}
+const DeviceSlice = Union{DeviceArray,SubArray{<:Any,<:Any,<:DeviceArray}}
+const OnDevice = Union{DeviceSlice,Base.ReshapedArray{<:Any,<:Any,<:DeviceArray},Adjoint{<:Any,<:DeviceArray},
+                       Transpose{<:Any,<:DeviceArray}}
 
 function copy_array!(destination::AbstractArray{T}, source::AbstractArray) where {T}
     if size(destination) != size(source)
@@ -86,13 +86,12 @@ function copy_array!(destination::AbstractArray{T}, source::AbstractArray) where
     return destination
 end
 
-Base.copyto!(destination::DeviceArray, source::AbstractArray) = copy_array!(destination, source)
-Base.copyto!(destination::SubArray{<:Any,<:Any,<:DeviceArray}, source::Union{Array,OnDevice}) =
+Base.copyto!(destination::DeviceSlice, source::Union{Array,Wrapper,OnDevice}) =
     copy_array!(destination, source)
 Base.copyto!(destination::Array, source::OnDevice) = copy_array!(destination, source)
 
 Base.Array(array::OnDevice) = copy_array!(Array{eltype(array)}(undef, size(array)), array)
 Base.collect(array::OnDevice) = Array(array)
 
-Base.show(io::IO, array::OnDevice) = print(io, summary(array), " on ", device(array))
-Base.show(io::IO, ::MIME"text/plain", array::OnDevice) = show(io, array)
+Base.show(io::IO, ::MIME"text/plain", array::OnDevice) = print(io, summary(array), " on ", device(array))
+Base.show(io::IO, array::DeviceSlice) = show(io, MIME("text/plain"), array)

@@ -29,11 +29,12 @@ function how_to_install(chosen::String, reason::String)::String
     return """
         $problem.
         Install the library from a checkout of Sorus, and set SORUS_LIBRARY to its file:
-          meson setup build/release --prefix=PREFIX --libdir=lib && meson install -C build/release
+          meson setup build/release --prefix=PREFIX && meson install -C build/release
           export SORUS_LIBRARY=PREFIX/lib/$LIBRARY_NAME
         or
           pip install .
-          export SORUS_LIBRARY=\$(python -c "import sorus; print(*sorus.__path__)")/../.sorus.mesonpy.libs/$LIBRARY_NAME
+          package=\$(python -c "import sorus; print(*sorus.__path__)")
+          export SORUS_LIBRARY=\$package/../.sorus.mesonpy.libs/$LIBRARY_NAME
         The loader said: $reason"""
 end
 

@@ -67,7 +67,8 @@ requires_build() && @testset "a plugin loaded by path" begin
 
     @testset "nothing is copied" begin
         whole = rand(6, 8)
-        (; facts, strides) = Sorus.call("probe.inspect", view(whole, 5:-2:1, 2:4)', x; needs=(:facts, :strides))
+        part = view(whole, 5:-2:1, 2:4)'
+        (; facts, strides) = Sorus.call("probe.inspect", part, x; needs=(:facts, :strides))
         @test facts[1:3] == Int.([pointer(whole, 11), pointer(x), pointer(facts)])
         @test strides == [-2, 6]
     end

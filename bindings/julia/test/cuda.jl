@@ -51,10 +51,10 @@ function test_cu_arrays(device::Sorus.Device, Memory::Type)
     @test mine.handle == Ptr{Cvoid}(CUDA.stream().handle) != C_NULL
     bad = move(zero(inputs[3]))
     theirs, result = fetch(Threads.@spawn begin
-        result = Fern.forward(x, parameters...; deferred=true)
+        good = Fern.forward(x, parameters...; deferred=true)
         Fern.forward(x, parameters[1], bad, parameters[3]; deferred=true)
         Sorus.wait_for(Sorus.stream_of(x))
-        Sorus.stream_of(x), result
+        Sorus.stream_of(x), good
     end)
     @test theirs.handle != mine.handle
     @test matches(on_host(result), expected.y)

@@ -1,5 +1,6 @@
 each_device("round trips") do device
-    for array in (rand(Float16, 3, 4), rand(Bool, 5), rand(ComplexF64, 2, 1, 3), fill(UInt8(7)), zeros(Int32, 0, 3))
+    for array in (rand(Float16, 3, 4), rand(Bool, 5), rand(ComplexF64, 2, 1, 3), fill(UInt8(7)),
+                  zeros(Int32, 0, 3))
         moved = @inferred DeviceArray(array; device)
         @test moved isa DeviceArray{eltype(array),ndims(array)} && Sorus.device(moved) == device
         @test Array(moved)::typeof(array) == array
@@ -18,7 +19,8 @@ each_device("copies and views") do device
     @test Array(DeviceArray(array'; device)) == array'
     @test copyto!(similar(array), moved) == array
 
-    copies = copy(moved), deepcopy(moved), copyto!(similar(moved), moved), copyto!(similar(moved), Float64.(array))
+    copies = copy(moved), deepcopy(moved), copyto!(similar(moved), moved),
+             copyto!(similar(moved), Float64.(array)), copyto!(similar(moved), permutedims(array)')
     copyto!(view(moved, 2, :), zeros(Float32, 6))
     @test Array(moved) == [1, 0, 1, 1] .* array
     @test all(other -> Array(other) == array, copies)

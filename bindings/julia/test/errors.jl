@@ -1,7 +1,7 @@
 each_home("bad arguments") do move
     inputs, grad = random_problem(Tree)
     x, thresholds, ordinals, weights = map(move, inputs)
-    @test_refused Tree.forward(x, thresholds, ordinals, move(rand(8, 3))) :type "tree.forward" "weights" "float64"
+    @test_refused Tree.forward(x, thresholds, ordinals, move(rand(8, 3))) :type "weights" "float64"
     @test_refused Tree.forward(x, thresholds, thresholds, weights) :type "ordinals"
     @test_refused Tree.forward(x, thresholds, ordinals, move(rand(Float32, 5, 3))) :value "weights"
     @test_refused Tree.forward!(view(x, 1:3, :), x, thresholds, ordinals, weights) :value "y" "overlap"

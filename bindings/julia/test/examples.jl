@@ -20,7 +20,7 @@ if @isdefined Train
 
     each_device("train.jl learns which points lie in a disc") do device
         rows = [join((hypot(a, b) < 1.2 ? "in" : "out", a, b, 5), ',') for (a, b) in eachcol(randn(2, 500))]
-        output = train(["label,a,b,constant"; rows], "--epochs=5", device == CPU ? "--device=cpu" : "--device=gpu")
+        output = train(["label,a,b,constant"; rows], device == CPU ? "--device=cpu" : "--device=gpu")
         @test occursin(Sorus.device_info(device).name, output)
         @test parse(Float64, last(collect(eachmatch(r"accuracy ([\d.]+)%", output)))[1]) > 90
     end

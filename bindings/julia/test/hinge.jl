@@ -53,7 +53,8 @@ each_home("needs") do move
         @test matches(gradients.x, expected.x) && gradients.thresholds === gradients.weights === nothing
     end
     @test all(isnothing, Tree.backward(arguments...; needs=()))
-    @test matches(Tree.backward!((weights=similar(arguments[4]), x=similar(arguments[1])), arguments...), expected)
+    given = (weights=similar(arguments[4]), x=similar(arguments[1]))
+    @test matches(Tree.backward!(given, arguments...), expected)
     @test_refused Tree.backward(arguments...; needs=(:ordinals,)) :value "needs" ":weights" ":ordinals"
     @test_refused Tree.backward!((; y=arguments[1]), arguments...) :value "outputs" ":y"
 end
@@ -61,10 +62,11 @@ end
 if requires(isdefined(Core, :BFloat16), "this Julia has no BFloat16")
     each_home("BFloat16") do move
         # The upper half of a Float32 is a BFloat16, so these values are exact.
-        bfloat16(values...) = reinterpret(Core.BFloat16, move(UInt16[reinterpret(UInt32, v) >> 16 for v in values, _ in 1:1]))
+        bits(values...) = UInt16[reinterpret(UInt32, value) >> 16 for value in values, _ in 1:1]
+        bfloat16(values...) = reinterpret(Core.BFloat16, move(bits(values...)))
         y = Tree.forward(bfloat16(3f0), bfloat16(1f0), move([1;;]), bfloat16(10f0, 20f0))
         @test eltype(y) === Core.BFloat16
-        @test reinterpret(UInt16, Array(y)) == [reinterpret(UInt32, 40f0) >> 16;;]
+        @test reinterpret(UInt16, Array(y)) == bits(40f0)
     end
 end
 
@@ -74,7 +76,8 @@ function allocated_by(f::F, arguments::Vararg{Any,N}) where {F,N}
     return @allocated f(arguments...)
 end
 
-deferred_forward!(y, x, thresholds, ordinals, weights) = Tree.forward!(y, x, thresholds, ordinals, weights; deferred=true)
+deferred_forward!(y, x, thresholds, ordinals, weights) =
+    Tree.forward!(y, x, thresholds, ordinals, weights; deferred=true)
 
 each_home("a ! call allocates nothing") do move
     inputs, grad = random_problem(Tree)

@@ -3,10 +3,10 @@ if requires(Base.JLOptions().use_pkgimages != 0 && Sys.which("git") !== nothing,
     mktempdir() do folder
         repository, depot = joinpath(folder, "repository"), joinpath(folder, "depot")
         cp(PACKAGE, mkpath(joinpath(repository, "bindings", "julia")); force=true)
-        git = `git -C $repository -c user.name=test -c user.email=test@example.invalid -c commit.gpgsign=false`
+        git = `git -C $repository -c user.name=test -c user.email=test@example.invalid`
         run(`$git init --quiet`)
         run(`$git add .`)
-        run(`$git commit --quiet --message=test`)
+        run(`$git commit --quiet --no-gpg-sign --message=test`)
 
         # With an empty registry in place, Pkg downloads none.
         write(joinpath(mkpath(joinpath(depot, "registries", "Empty")), "Registry.toml"),
@@ -19,9 +19,10 @@ if requires(Base.JLOptions().use_pkgimages != 0 && Sys.which("git") !== nothing,
             import Sorus
             println(startswith(pathof(Sorus), ARGS[2]), " ", Sorus.version())"""
         # The library is found on the loader's path here, and through SORUS_LIBRARY everywhere else.
-        environment = ["JULIA_DEPOT_PATH" => join([depot; DEPOT_PATH[2:end]], ':'), "JULIA_LOAD_PATH" => "@:@stdlib",
-                       "JULIA_PKG_SERVER" => "", "SORUS_LIBRARY" => nothing,
-                       "LD_LIBRARY_PATH" => join([BUILD; split(get(ENV, "LD_LIBRARY_PATH", ""), ':'; keepempty=false)], ':')]
+        folders = [BUILD; split(get(ENV, "LD_LIBRARY_PATH", ""), ':'; keepempty=false)]
+        environment = ["LD_LIBRARY_PATH" => join(folders, ':'), "SORUS_LIBRARY" => nothing,
+                       "JULIA_DEPOT_PATH" => join([depot; DEPOT_PATH[2:end]], ':'),
+                       "JULIA_LOAD_PATH" => "@:@stdlib", "JULIA_PKG_SERVER" => ""]
         (; ok, output) = run_julia(`-e $script file://$repository $depot`; environment)
         @test ok
         @test endswith(output, "true $(Sorus.version())\n")

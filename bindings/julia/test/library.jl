@@ -10,6 +10,8 @@
     @test_refused Sorus.load_plugin(joinpath(@__DIR__, "absent.so")) :plugin "absent.so"
 end
 
+@test isempty(Test.detect_ambiguities(Sorus; recursive=true))
+
 each_device("device information") do device
     @test device in Sorus.devices()
     info = Sorus.device_info(device)

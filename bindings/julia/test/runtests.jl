@@ -6,20 +6,22 @@ if Threads.nthreads() == 1
     exit(success(run(ignorestatus(threaded))) ? 0 : 1)
 end
 
-# Last on the path, so that the real packages are used where the environment has them.
-push!(LOAD_PATH, joinpath(@__DIR__, "stand_ins"))
+for package in ("CUDA", "ChainRulesCore")
+    Base.find_package(package) === nothing && push!(LOAD_PATH, joinpath(@__DIR__, "stand_ins", package))
+end
 
 using Random, Sorus, Test
 
-const FILES = ["layout", "library", "hinge", "views", "errors", "tasks", "device_array", "call", "chain_rules",
-               "cuda", "documentation", "examples", "install"]
+const FILES = ["layout", "library", "hinge", "views", "errors", "tasks", "device_array", "call",
+               "chain_rules", "cuda", "documentation", "examples", "install"]
 
 include("support.jl")
 include("oracle.jl")
 
 "`[passed, failed, skipped]`"
 tally(set::Test.DefaultTestSet) = sum(tally, set.results; init=[set.n_passed, 0, 0])
-tally(result::Test.Result) = Int[result isa Test.Pass, result isa Union{Test.Fail,Test.Error}, result isa Test.Broken]
+tally(result::Test.Result) =
+    Int[result isa Test.Pass, result isa Union{Test.Fail,Test.Error}, result isa Test.Broken]
 
 function main(files::Vector{String})::Int
     everything = nothing

@@ -72,7 +72,8 @@ function random_problem(Kind::Module; T=Float32, Parameter=T, Index=Int64, spati
                         channels=5, trees=3, depth=3, rng=Random.default_rng())
     nodes = Kind === Tree ? 2^depth - 1 : depth
     inputs = (randn(rng, T, spatial..., channels, batch), randn(rng, Parameter, nodes, trees),
-              rand(rng, Index(1):Index(channels), nodes, trees), randn(rng, Parameter, leaf..., 2^depth, trees))
+              rand(rng, Index(1):Index(channels), nodes, trees),
+              randn(rng, Parameter, leaf..., 2^depth, trees))
     return inputs, randn(rng, T, leaf..., spatial..., trees, batch)
 end
 

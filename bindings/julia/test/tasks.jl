@@ -25,7 +25,8 @@ each_device("arguments that only the call holds survive collections") do device
     inputs, grad = random_problem(Tree; leaf=(4,), batch=2000, trees=16)
     expected = oracle(Tree, inputs, grad).y
     move = device == CPU ? copy : onto(device)
-    callers = [Threads.@spawn all(matches(Tree.forward(map(move, inputs)...), expected) for _ in 1:10) for _ in 1:3]
+    call_often() = all(matches(Tree.forward(map(move, inputs)...), expected) for _ in 1:10)
+    callers = [Threads.@spawn call_often() for _ in 1:3]
     while !all(istaskdone, callers)
         GC.gc(false)
         sleep(0.002)

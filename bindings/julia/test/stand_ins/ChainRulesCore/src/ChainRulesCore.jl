@@ -14,6 +14,7 @@ end
 unthunk(thunk::Thunk) = thunk.compute()
 unthunk(other::Any) = other
 
-ProjectTo(primal::AbstractArray) = tangent -> size(tangent) == size(primal) ? tangent : throw(DimensionMismatch())
+ProjectTo(primal::AbstractArray) =
+    tangent -> size(tangent) == size(primal) ? tangent : throw(DimensionMismatch())
 
 end
