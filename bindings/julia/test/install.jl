@@ -21,7 +21,7 @@ if requires(Base.JLOptions().use_pkgimages != 0 && Sys.which("git") !== nothing,
         # The library is found on the loader's path here, and through SORUS_LIBRARY everywhere else.
         folders = [BUILD; split(get(ENV, "LD_LIBRARY_PATH", ""), ':'; keepempty=false)]
         environment = ["LD_LIBRARY_PATH" => join(folders, ':'), "SORUS_LIBRARY" => nothing,
-                       "JULIA_DEPOT_PATH" => join([depot; DEPOT_PATH[2:end]], ':'),
+                       "JULIA_DEPOT_PATH" => "$depot:", # and the one with the standard libraries
                        "JULIA_LOAD_PATH" => "@:@stdlib", "JULIA_PKG_SERVER" => ""]
         (; ok, output) = run_julia(`-e $script file://$repository $depot`; environment)
         @test ok
