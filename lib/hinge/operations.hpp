@@ -45,6 +45,7 @@ void infer_forward(const Arguments& arguments, SorusShape* y) {
   weights.require_dtype(weights.dtype() == thresholds.dtype(), thresholds.dtype(), ", like thresholds");
   weights.require_shape(weights.ndim() >= 2 && weights.shape()[0] == trees && weights.shape()[1] == leaves, trees,
                         " ", Kind::kName, "s of ", leaves, " leaves, to match thresholds");
+  weights.require_shape(product(weights.shape().subspan(2)) <= kMaxWidth, "at most 2^28 outputs in a leaf");
   set_shape(*y, x.dtype(), {x.shape().first(1), {&trees, 1}, x.shape().subspan(2), weights.shape().subspan(2)});
 }
 

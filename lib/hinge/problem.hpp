@@ -9,6 +9,9 @@
 
 namespace sorus::hinge {
 
+// So that 32 bits hold the bytes of a row.
+inline constexpr int64_t kMaxWidth = int64_t{1} << 28;
+
 enum Input { kX, kThresholds, kOrdinals, kWeights, kGrad };
 enum Gradient { kDx, kDThresholds, kDWeights };
 
@@ -25,6 +28,8 @@ struct Sizes {
 
   SORUS_INLINE int64_t walks() const { return samples * trees; }
   SORUS_INLINE int64_t leaves() const { return int64_t{1} << depth; }
+  SORUS_INLINE int64_t threshold_count() const { return trees * nodes; }
+  SORUS_INLINE int64_t weight_count() const { return trees * leaves() * width; }
   SORUS_INLINE int64_t weight_row(int64_t tree, uint32_t leaf) const { return (tree << depth) + leaf; }
 
   // Where a sample starts in a compact [batch, rows, position] tensor. Its rows lie `positions` apart.
@@ -40,6 +45,7 @@ struct Features {
   int64_t channel_stride;
   Layout<1> samples;
 
+  SORUS_INLINE bool has_closer_channels() const { return std::abs(channel_stride) < std::abs(samples.innermost().stride[0]); }
   SORUS_INLINE int64_t offset_of(int64_t sample) const { return samples.offsets(sample).of[0]; }
 };
 
@@ -59,11 +65,13 @@ struct StoredNodes {
   SORUS_INLINE bool is_valid(int64_t at) const { return ordinals[at] < static_cast<uint64_t>(channels); }
 
   // A bad ordinal reads channel 0 against a NaN: the walk stays in bounds, and all that it feeds is NaN.
-  SORUS_INLINE Node<Real> operator[](int64_t at) const {
-    const Real threshold = thresholds[at];
-    const bool valid = is_valid(at);
-    return {valid ? threshold : Real(NAN), valid ? static_cast<int64_t>(ordinals[at]) : 0};
+  SORUS_INLINE Node<Real> checked(Real threshold, int64_t ordinal) const {
+    const uint64_t channel = static_cast<uint64_t>(ordinal) - ordinals.base;
+    const bool valid = channel < static_cast<uint64_t>(channels);
+    return {valid ? threshold : Real(NAN), valid ? static_cast<int64_t>(channel) : 0};
   }
+
+  SORUS_INLINE Node<Real> operator[](int64_t at) const { return checked(thresholds[at], ordinals.stored(at)); }
 };
 
 template <class Real>
@@ -130,21 +138,24 @@ void dispatch_stored(RealArray<Real> weights, RealArray<Real> data, const Visit&
   });
 }
 
-// Where a gradient is summed: the output itself or, if that is 16-bit, scratch to be rounded into it once.
+// Where a gradient is summed: the output itself or, if that is 16-bit or several copies are wanted,
+// scratch that is then added up and rounded into it once.
 template <class Real>
 class Sums {
  public:
-  Sums(const Context& context, Gradient which)
-      : output_(context.output(which)), scratch_(context, needs_rounding() ? output_.count() : 0) {}
+  Sums(const Context& context, Gradient which, int copies = 1)
+      : output_(context.output(which)), copies_(copies), scratch_(context, is_apart() ? copies * count() : 0) {}
 
   // Null if the gradient is not needed.
-  Real* data() const { return needs_rounding() ? scratch_.data() : output_.data<Real>(); }
+  Real* data() const { return is_apart() ? scratch_.data() : output_.data<Real>(); }
   int64_t count() const { return output_.count(); }
-  bool needs_rounding() const { return output_ && output_.dtype() != dtype_of<Real>(); }
+  int copies() const { return copies_; }
+  bool is_apart() const { return output_ && (copies_ > 1 || output_.dtype() != dtype_of<Real>()); }
   RealArray<Real> output() const { return output_.reals<Real>(); }
 
  private:
   Tensor output_;
+  int copies_;
   Scratch<Real> scratch_;
 };
 

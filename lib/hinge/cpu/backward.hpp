@@ -40,7 +40,7 @@ class ParameterSums {
 
   void finish() const {
     bank();
-    if (!total_.needs_rounding()) return;
+    if (!total_.is_apart()) return;
     total_.output().with_type([&](auto* output) {
       for_ranges([output, total = total_.data()](int64_t begin, int64_t end) {
         for (int64_t i = begin; i < end; ++i) store(output + i, total[i]);

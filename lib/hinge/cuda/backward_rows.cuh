@@ -1,210 +1,178 @@
-// The backward pass from records: each walk's row of grad meets its leaf's row of weights.
+// The backward pass by patches: each walk's row of grad meets its leaf's row of weights.
 #pragma once
 
 #include "hinge/cuda/gradients.cuh"
-#include "hinge/cuda/records.cuh"
+#include "hinge/cuda/patch.cuh"
 
 namespace sorus::hinge::gpu {
 
-// Offsets count vectors.
+// Sums each of four values over a team of 4 to 32 lanes. Its first four lanes get one sum each.
 template <class Real>
-struct alignas(16) RowJob {
-  int64_t leaf;
-  Real magnitude;
-  Real dot;
-};
-
-struct RowShape {
-  int64_t row;    // vectors
-  int lane_bits;  // a row has 4 to 32 lanes
-  int walks;      // that a warp takes at once
-  int prefetch;
-};
-
-inline constexpr int kRowsAtOnce = 4;
-
-// Sums each of four values over a row's lanes. Lane i of the row's first four gets the i-th sum.
-template <class Real>
-__device__ Real sum_four(const Real (&values)[kRowsAtOnce], int lane, int lane_bits) {
+__device__ __forceinline__ Real sum_four(const Real* values, int lane, int team_bits) {
   const auto merge = [&](Real even, Real odd, int bit) {
     return (lane & bit ? odd : even) + __shfl_xor_sync(kAllLanes, lane & bit ? even : odd, bit);
   };
   Real sum = merge(merge(values[0], values[1], 1), merge(values[2], values[3], 1), 2);
-  for (int bit = 2; bit < lane_bits; ++bit) sum += __shfl_xor_sync(kAllLanes, sum, 1 << bit);
+#pragma unroll
+  for (int bit = 2; bit < 5; ++bit) {
+    const Real other = __shfl_xor_sync(kAllLanes, sum, 1 << bit);
+    if (bit < team_bits) sum += other;
+  }
   return sum;
 }
 
-// By one warp, for `count` jobs. grad_of(i) gives a job's row of grad; add(leaf offset, vector) adds to
-// the gradient of the weights.
-template <class Real, class Weight, int Length, class GradOf, class Add>
-__device__ __forceinline__ void visit_rows(RowShape shape, RowJob<Real>* jobs, int count, const Vector<Weight, Length>* weights,
-                                           bool needs_dots, const GradOf& grad_of, const Add& add) {
+// By one warp, with a team of lanes to a row: adds a piece's rows to `dweights`, unless that is null, and
+// their dot products with the weights to `dots`.
+template <class Real, class Weight, class Data, int Length>
+__device__ __forceinline__ void visit_rows(const RowJob<Real>* jobs, Real* dots, int rows, int row, int team_bits,
+                                           const Vector<Weight, Length>* weights, const Vector<Data, Length>* grad,
+                                           Real* dweights) {
+  using Sum = Vector<Real, Length>;
+  constexpr int kInFlight = INFLIGHT;
   const int lane = threadIdx.x % kWarp;
-  const int lanes = 1 << shape.lane_bits;
-  const int teams = kWarp >> shape.lane_bits;
-  const int team = lane >> shape.lane_bits;
-  const int member = lane & (lanes - 1);
-  for (int first = 0; first < count; first += kRowsAtOnce * teams) {
-    Real dots[kRowsAtOnce] = {};
-    int64_t leaves[kRowsAtOnce];
-    Real magnitudes[kRowsAtOnce];
-    decltype(grad_of(0)) rows[kRowsAtOnce];
-#pragma unroll
-    for (int i = 0; i < kRowsAtOnce; ++i) {
-      const int job = smaller(first + i * teams + team, count - 1);
-      const RowJob<Real> loaded = jobs[job];
-      leaves[i] = loaded.leaf;
-      magnitudes[i] = loaded.magnitude;
-      rows[i] = grad_of(job);
-    }
+  const int teams = kWarp >> team_bits;
+  const int member = lane & ((1 << team_bits) - 1);
 #pragma unroll 1
-    for (int64_t at = member; at < shape.row; at += lanes) {
-      std::remove_cvref_t<decltype(*rows[0])> upstream[kRowsAtOnce];
-      Vector<Weight, Length> leaf[kRowsAtOnce] = {};
+  for (int column = 0; column < row; column += kWarp) {
+    // Lanes and rows past the end repeat the last, and their results are dropped.
+    const bool in_row = column + member < row;
+    const int at = smaller(column + member, row - 1);
+    const int rows_to_add = in_row && dweights ? rows : 0;
+    const void* own_grad = grad + at;
+    const void* own_weights = weights + at;
+    const void* own_sums = reinterpret_cast<Sum*>(dweights) + at;
+#pragma unroll 1
+    for (int start = 0; start < rows; start += kInFlight * teams) {
+      const int first = start + (lane >> team_bits);
+      RowJob<Real> own[kInFlight];
+      Vector<Data, Length> upstream[kInFlight];
+      Vector<Weight, Length> leaves[kInFlight];
 #pragma unroll
-      for (int i = 0; i < kRowsAtOnce; ++i) {
-        upstream[i] = load_streaming(rows[i] + at);
-        if (needs_dots) leaf[i] = load_constant(weights + leaves[i] + at);
+      for (int i = 0; i < kInFlight; ++i) {
+        const int job = smaller(first + i * teams, rows - 1);
+        upstream[i] = load_streaming(at_row<const Vector<Data, Length>>(own_grad, job, row * sizeof(*grad)));
+        own[i] = jobs[job];
+        leaves[i] = load_constant(at_row<const Vector<Weight, Length>>(own_weights, own[i].leaf, row * sizeof(*weights)));
       }
+      Real products[kInFlight];
 #pragma unroll
-      for (int i = 0; i < kRowsAtOnce; ++i) {
-        Vector<Real, Length> scaled;
+      for (int i = 0; i < kInFlight; ++i) {
+        Sum scaled;
+        Real product = 0;
 #pragma unroll
         for (int j = 0; j < Length; ++j) {
-          scaled.of[j] = magnitudes[i] * Real(upstream[i].of[j]);
-          dots[i] += Real(leaf[i].of[j]) * Real(upstream[i].of[j]);
+          scaled.of[j] = abs(own[i].margin) * Real(upstream[i].of[j]);
+          product += Real(leaves[i].of[j]) * Real(upstream[i].of[j]);
         }
-        if (first + i * teams + team < count) add(leaves[i], at, scaled);
+        products[i] = in_row ? product : 0;
+        add_if(first + i * teams < rows_to_add, at_row<Sum>(own_sums, own[i].leaf, row * sizeof(Sum)), scaled);
+      }
+#pragma unroll
+      for (int i = 0; i < kInFlight; i += 4) {
+        const Real dot = sum_four(products + i, lane, team_bits);
+        const int job = first + (i + member) * teams;
+        if (member < 4 && job < rows) dots[job] += dot;
       }
     }
-    const Real dot = sum_four(dots, lane, shape.lane_bits);
-    __syncwarp();
-    const int job = first + member * teams + team;
-    if (member < kRowsAtOnce && job < count) jobs[job].dot = dot;
   }
-  __syncwarp();
 }
 
-template <class T>
-__device__ void prefetch_row(const T* row, int64_t count) {
-  const int bytes = static_cast<int>(smaller<int64_t>(count * sizeof(T), 512));
-  for (int at = 0; at < bytes; at += 64) asm volatile("prefetch.global.L2 [%0];" ::"l"(reinterpret_cast<const char*>(row) + at));
-}
+// After the patch's own, shared memory holds a dot product and a node for each job; a bin for each tree of a stage and
+// each of its first nodes, which most walks share; and the sheet of dx.
+SORUS_INLINE int bin_count(const PatchPlan& plan) { return plan.stage_trees << plan.column_bits; }
+SORUS_INLINE int sum_count(const PatchPlan& plan) { return 2 * plan.stage_slots() + bin_count(plan) + plan.dx.size; }
 
-template <class Real>
-__device__ void add_to_dx(const Sizes& sizes, const StoredNodes<Real>& nodes, Real* dx, Walk which,
-                          const Record<Real, Keep::kNode>& record, Real slope) {
-  const int64_t channel =
-      sizes.channels <= UINT32_MAX ? record.channel : nodes[which.tree * sizes.nodes + record.node].channel;
-  atomicAdd(dx + sizes.start_of(which.sample, sizes.channels) + channel * sizes.positions, slope);
-}
+template <class Kind, class Real, class Weight, class Data, int Length>
+__global__ void __launch_bounds__(kPatchThreads, MINB)
+    backward_patches(const __grid_constant__ Problem<Real> problem, const __grid_constant__ PatchPlan plan,
+                     PackedNodes<Real> packed, int team_bits, const Vector<Weight, Length>* weights, const Vector<Data, Length>* grad, Gradients<Real> all_gradients, int knob) {
+  const Sizes& sizes = problem.sizes;
+  const Gradients<Real> gradients = all_gradients.of_block(sizes);
+  const Patch<Weight, Data> patch(problem, plan);
+  Real* dots = patch.sheet() + plan.x.size;
+  auto* nearest_nodes = reinterpret_cast<uint32_t*>(dots + plan.stage_slots());
+  Real* bins = dots + 2 * plan.stage_slots();
+  Real* dx_sheet = bins + bin_count(plan);
+  for (int i = threadIdx.x; i < sum_count(plan); i += kPatchThreads) dots[i] = 0;
+  if (plan.x.size == 0) __syncthreads();
+  patch.load_x();
+  OrdinalWatch<Kind> watch;
 
-// Takes walks in the order of grad, and adds to the gradients in memory.
-template <class Real, class Weight, class Data, int Length>
-__global__ void __launch_bounds__(256)
-    scatter_rows(Sizes sizes, StoredNodes<Real> nodes, RowShape shape, const Record<Real, Keep::kNode>* records,
-                 const Vector<Weight, Length>* weights, const Vector<Data, Length>* grad, Gradients<Real> gradients) {
-  const int lane = threadIdx.x % kWarp;
-  RowJob<Real>* jobs = shared_memory<RowJob<Real>>() + threadIdx.x - lane;
-  const int64_t first = first_item() / kWarp * shape.walks;
-  if (first >= sizes.walks()) return;
-  const int count = static_cast<int>(smaller<int64_t>(sizes.walks() - first, shape.walks));
-  grad += first * shape.row;
-  const int own = smaller(lane, count - 1);
-  if (shape.prefetch) prefetch_row(grad + own * shape.row, shape.row);
-  const Walk which = Walk::numbered(sizes, first + own);
-  const auto record = records[which.record(sizes)];
-  jobs[lane] = {sizes.weight_row(which.tree, record.leaf) * shape.row, abs(record.margin), 0};
-  __syncwarp();
-  auto* dweights = reinterpret_cast<Vector<Real, Length>*>(gradients.weights);
-  visit_rows(
-      shape, jobs, count, weights, gradients.needs_slopes(), [&](int job) { return grad + job * shape.row; },
-      [&](int64_t leaf, int64_t at, const Vector<Real, Length>& value) {
-        if (dweights) atomic_add(dweights + leaf + at, value);
-      });
-  if (lane >= count) return;
-  const Real slope = slope_of(record.margin, jobs[lane].dot);
-  if (gradients.thresholds) atomicAdd(gradients.thresholds + which.tree * sizes.nodes + record.node, -slope);
-  if (gradients.x) add_to_dx(sizes, nodes, gradients.x, which, record, slope);
-}
-
-// A block takes a slice of the samples through one tree, whose gradients it sums in shared memory.
-template <class Real, class Weight, class Data, int Length>
-__global__ void __launch_bounds__(1024)
-    gather_rows(Sizes sizes, StoredNodes<Real> nodes, RowShape shape, int64_t slice, const Record<Real, Keep::kNode>* records,
-                const Vector<Weight, Length>* weights, const Vector<Data, Length>* grad, Gradients<Real> gradients) {
-  const int lane = threadIdx.x % kWarp;
-  RowJob<Real>* jobs = shared_memory<RowJob<Real>>() + threadIdx.x - lane;
-  auto* all_starts = reinterpret_cast<int64_t*>(shared_memory<RowJob<Real>>() + blockDim.x);
-  int64_t* starts = all_starts + threadIdx.x - lane;
-  Real* leaf_sums = reinterpret_cast<Real*>(all_starts + blockDim.x);
-  const int vectors = static_cast<int>(sizes.leaves() * shape.row);
-  Real* node_sums = leaf_sums + vectors * Length;
-  for (int i = threadIdx.x; i < vectors * Length + sizes.nodes; i += blockDim.x) leaf_sums[i] = 0;
-  __syncthreads();
-
-  const int64_t tree = blockIdx.x % static_cast<unsigned>(sizes.trees);
-  const int64_t begin = blockIdx.x / static_cast<unsigned>(sizes.trees) * slice;
-  const int64_t end = smaller(begin + slice, sizes.samples);
-  weights += tree * vectors;
-  for (int64_t first = begin + threadIdx.x - lane; first < end; first += blockDim.x) {
-    const int count = static_cast<int>(smaller<int64_t>(end - first, kWarp));
-    const Walk which = {first + smaller(lane, count - 1), tree};
-    const int64_t start = (sizes.start_of(which.sample, sizes.trees) + tree * sizes.positions) * shape.row;
-    if (shape.prefetch) prefetch_row(grad + start, shape.row);
-    const auto record = records[which.record(sizes)];
-    jobs[lane] = {record.leaf * shape.row, abs(record.margin), 0};
-    starts[lane] = start;
-    __syncwarp();
-    visit_rows(
-        shape, jobs, count, weights, gradients.needs_slopes(), [&](int job) { return grad + starts[job]; },
-        [&](int64_t leaf, int64_t at, const Vector<Real, Length>& value) {
+  for (int64_t tree = patch.first_tree(); tree < patch.end_tree(); tree += plan.stage_trees) {
+    const typename Patch<Weight, Data>::Stage stage(patch, tree);
+    const auto routes = stage.template route<Kind, Keep::kNode>(packed, watch);
 #pragma unroll
-          for (int j = 0; j < Length; ++j) atomicAdd(leaf_sums + j * vectors + static_cast<int>(leaf + at), value.of[j]);
-        });
-    if (lane < count) {
-      const Real slope = slope_of(record.margin, jobs[lane].dot);
-      if (gradients.thresholds) atomicAdd(node_sums + record.node, -slope);
-      if (gradients.x) add_to_dx(sizes, nodes, gradients.x, which, record, slope);
+    for (int lane = 0; lane < kTreesPerThread; ++lane) {
+      if (stage.has(lane)) nearest_nodes[stage.slot(lane)] = routes.node[lane];
     }
-    __syncwarp();
-  }
-  __syncthreads();
-  auto* dweights = reinterpret_cast<Vector<Real, Length>*>(gradients.weights) + tree * vectors;
-  for (int i = threadIdx.x; i < vectors; i += blockDim.x) {
-    Vector<Real, Length> sum;
+    __syncthreads();
+    Real* dweights = gradients.weights ? gradients.weights + sizes.weight_row(tree, 0) * sizes.width : nullptr;
+    stage.for_pieces([&](Piece piece) {
+      const auto* rows = grad + piece.first_walk * plan.row;
+      if (knob & 1) prefetch_to_l2(rows, piece.rows * plan.row);
+      visit_rows(patch.jobs() + piece.first_slot, dots + piece.first_slot, piece.rows, plan.row, team_bits,
+                 weights + sizes.weight_row(tree, 0) * plan.row, rows, dweights);
+    });
+    __syncthreads();
+
+    Real* dthresholds = gradients.thresholds + tree * sizes.nodes;
+    int64_t channels[kTreesPerThread];
+    if (gradients.x && stage.has(0)) {
+      with_nodes<Weight>(problem, packed, tree, [&](const auto& nodes_of) {
 #pragma unroll
-    for (int j = 0; j < Length; ++j) sum.of[j] = leaf_sums[j * vectors + i];
-    atomic_add(dweights + i, sum);
+        for (int lane = 0; lane < kTreesPerThread; ++lane) {
+          channels[lane] = nodes_of(stage.tree(lane))(nearest_nodes[stage.slot(lane)]).channel;
+        }
+      });
+    }
+#pragma unroll
+    for (int lane = 0; lane < kTreesPerThread; ++lane) {
+      if (!stage.has(lane)) continue;
+      const int slot = stage.slot(lane);
+      const Real slope = slope_of(patch.jobs()[slot].margin, dots[slot]);
+      dots[slot] = 0;
+      const uint32_t node = nearest_nodes[slot];
+      if (gradients.thresholds && node >> plan.column_bits == 0 && !(knob & 2)) {
+        atomicAdd(bins + (stage.tree(lane) << plan.column_bits) + node, -slope);
+      } else {
+        add_if(gradients.thresholds, dthresholds + stage.tree(lane) * sizes.nodes + node, -slope);
+      }
+      if (plan.dx.size > 0) {
+        atomicAdd(dx_sheet + static_cast<int>(channels[lane]) * plan.dx.channel_pitch + stage.column() * plan.dx.column_pitch, slope);
+      } else if (gradients.x) {
+        add_if(true, gradients.x + sizes.start_of(stage.sample(), sizes.channels) + channels[lane] * sizes.positions, slope);
+      }
+    }
+    __syncthreads();
+    for (int i = threadIdx.x; i < bin_count(plan); i += kPatchThreads) {
+      if (bins[i] == 0) continue;
+      add_if(true, dthresholds + (i >> plan.column_bits) * sizes.nodes + stage.column(), bins[i]);
+      bins[i] = 0;
+    }
   }
-  if (!gradients.thresholds) return;
-  for (int i = threadIdx.x; i < sizes.nodes; i += blockDim.x) atomicAdd(gradients.thresholds + tree * sizes.nodes + i, node_sums[i]);
+
+  if (plan.dx.size == 0) return;
+  const auto share = patch.share_of(plan.dx);
+  Real* to = gradients.x + sizes.start_of(share.sample, sizes.channels) + share.first_channel * sizes.positions;
+#pragma unroll 4
+  for (int i = 0; i < share.cells; ++i, to += share.step * sizes.positions) {
+    emit(to, dx_sheet[share.first_cell + i * share.cell_step], plan.groups > 1);
+  }
 }
 
 template <class Kind, class Real>
-void backward_rows(const Context& context, const Problem<Real>& problem, RealArray<Real> grad, Gradients<Real> gradients) {
-  const Sizes& sizes = problem.sizes;
-  const Records<Kind, Keep::kNode, Real> records(context, problem, gradients.zeroing(sizes));
-  dispatch_stored(problem.weights, grad, [&]<class Weight, class Data>(const Weight* weights, const Data* rows) {
-    const auto run = [&](auto length) {
-      RowShape shape = {sizes.width / length, 2, kWarp, (int)TUNE("PREFETCH", 1)};
-      while (shape.lane_bits < 5 && 1 << shape.lane_bits < shape.row) ++shape.lane_bits;
-      const auto* weight_vectors = reinterpret_cast<const Vector<Weight, length>*>(weights);
-      const auto* grad_vectors = reinterpret_cast<const Vector<Data, length>*>(rows);
-      if (const int threads = TUNE("GATHER", 0); threads && gradients.weights) {
-        const int64_t bytes = threads * (sizeof(RowJob<Real>) + 8) + (sizes.leaves() * sizes.width + sizes.nodes) * sizeof(Real);
-        const int64_t slice = round_up(divide_up(sizes.samples, TUNE("SLICES", 4)), kWarp);
-        if (bytes <= context.device().shared_memory_bytes)
-        return cuda::launch(context, gather_rows<Real, Weight, Data, length>, {sizes.trees * divide_up(sizes.samples, slice), threads, bytes},
-                     sizes, problem.nodes, shape, slice, records.data(), weight_vectors, grad_vectors, gradients);
-      }
-      while (shape.walks > (kRowsAtOnce * kWarp >> shape.lane_bits) && sizes.walks() < shape.walks * 32 * context.device().processors) shape.walks /= 2;
-      const int threads = TUNE("SCATTER", 128);
-      const cuda::Grid grid = {divide_up(sizes.walks(), shape.walks * threads / kWarp), threads, threads * int64_t{sizeof(RowJob<Real>)}};
-      cuda::launch(context, scatter_rows<Real, Weight, Data, length>, grid, sizes, problem.nodes, shape, records.data(),
-                   weight_vectors, grad_vectors, gradients);
-    };
-    dispatch_vector<Real>(sizes.width, run, weights, rows, gradients.weights);
+void backward_by_patches(const Context& context, const Problem<Real>& problem, RealArray<Real> grad, Gradients<Real> gradients) {
+  const int length = longest_vector<Real>(problem.sizes.width, {problem.weights, grad, {gradients.weights, dtype_of<Real>()}});
+  const PatchPlan plan = plan_patches(problem, context.device(), length, gradients.x);
+  const bool writes_all_of_dx = plan.dx.size > 0 && plan.groups == 1;
+  const Preparation<Real> prepared(context, problem, plan.packs, gradients.zeroing(problem.sizes, !writes_all_of_dx));
+  int team_bits = 2;
+  while (team_bits < 5 && 1 << team_bits < plan.row) ++team_bits;
+  dispatch_vectors(problem.weights, grad, length, [&]<class Weight, class Data, int Length>(const Vector<Weight, Length>* weights, const Vector<Data, Length>* rows) {
+    const int64_t own_bytes = sum_count(plan) * int64_t{sizeof(Real)};
+    const cuda::Grid grid = {plan.blocks, kPatchThreads, Patch<Weight, Data>::shared_bytes(plan) + own_bytes};
+    cuda::launch(context, backward_patches<Kind, Real, Weight, Data, Length>, grid, problem, plan, prepared.nodes(), team_bits,
+                 weights, rows, gradients, TUNE("KNOB", 0));
   });
 }
 

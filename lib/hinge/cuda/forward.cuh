@@ -13,8 +13,8 @@ void forward(const Context& context) {
   dispatch_computed(context, [&]<class Real>(Real) {
     const Problem<Real> problem = problem_of<Real>(context);
     const RealArray<Real> y = context.output(0).reals<Real>();
-    if (problem.sizes.width == 1) return forward_scalar<Kind>(context, problem, y);
-    forward_rows<Kind>(context, problem, y);
+    if (problem.sizes.width == 1 && try_forward_by_tiles<Kind>(context, problem, y)) return;
+    forward_by_patches<Kind>(context, problem, y);
   });
 }
 

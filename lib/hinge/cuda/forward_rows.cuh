@@ -1,77 +1,88 @@
-// The forward pass for leaves of several outputs: y is one flat array, written in aligned pieces.
+// The forward pass by patches.
 #pragma once
 
-#include "hinge/cuda/records.cuh"
+#include "hinge/cuda/patch.cuh"
+#include "hinge/cuda/prepare.cuh"
 
 namespace sorus::hinge::gpu {
 
-inline constexpr int kRowThreads = 256;
-inline constexpr int kVectorsPerThread = 8;
-inline constexpr int kPiece = kRowThreads * kVectorsPerThread;
+// Finds the row of a place in a piece by one multiplication. That is exact while place * row < 2^31, and a
+// piece that is longer than that allows is a single row.
+class RowFinder {
+ public:
+  explicit RowFinder(int row) : inverse_(row > 1 << 15 ? 0 : static_cast<uint32_t>(divide_up(int64_t{1} << 31, row))) {}
+  __device__ uint32_t operator()(uint32_t place) const { return __umulhi(2 * place, inverse_); }
 
-template <class Real>
-struct alignas(16) RowSource {
-  int64_t shift;  // from a vector's place in the piece to its place in the weights
-  Real magnitude;
+ private:
+  uint32_t inverse_;
 };
 
-// A block writes one piece of y, whatever rows that holds. `row` counts vectors.
+// By one warp: writes a piece of y as one flat array, in whole cache lines whatever the rows' length.
 template <class Real, class Weight, class Data, int Length>
-__global__ void __launch_bounds__(kRowThreads)
-    scale_rows(Sizes sizes, int64_t row, const Record<Real, Keep::kMagnitude>* records,
-               const Vector<Weight, Length>* weights, Vector<Data, Length>* y) {
-  auto* sources = shared_memory<RowSource<Real>>();
-  const int64_t start = blockIdx.x * int64_t{kPiece};
-  const int count = static_cast<int>(smaller<int64_t>(sizes.walks() * row - start, kPiece));
-  const int64_t first_walk = start / row;
-  const int64_t lead = start - first_walk * row;
-
-  // A row longer than the piece counts as one of its length, so that a 32-bit multiplication can divide.
-  const auto short_row = static_cast<uint32_t>(smaller<int64_t>(row, kPiece));
-  const auto short_lead = static_cast<uint32_t>(larger<int64_t>(lead - (row - short_row), 0));
-  const uint32_t inverse = ((1U << 24) + short_row - 1) / short_row;
-  static_assert(2 * kPiece * kPiece <= 1 << 24);
-  const auto row_of = [&](uint32_t at) { return __umulhi((short_lead + at) << 8, inverse); };
-
-  for (uint32_t i = threadIdx.x; i <= row_of(count - 1); i += kRowThreads) {
-    const Walk which = Walk::numbered(sizes, first_walk + i);
-    const auto record = load_constant(records + which.record(sizes));
-    sources[i] = {(sizes.weight_row(which.tree, record.leaf) - i) * row + lead, record.margin};
+__device__ __forceinline__ void scale_rows(const RowJob<Real>* jobs, int rows, int row, RowFinder row_of,
+                                           const Vector<Weight, Length>* weights, Vector<Data, Length>* y) {
+  constexpr int kInFlight = Length == 4 ? 4 : 8;
+  constexpr int kLine = smaller<int>(128 / sizeof(*y), kWarp);
+  const int first = static_cast<int>(threadIdx.x % kWarp - reinterpret_cast<uintptr_t>(y) / sizeof(*y) % kLine);
+  const uint32_t count = rows * row;
+  const uint32_t row_bytes = row * sizeof(*weights);
+  // With this bias, a job's leaf less its place in the piece is never negative.
+  const char* source = reinterpret_cast<const char*>(weights + first) - int64_t{kStageWalks} * row_bytes;
+  y += first;
+#pragma unroll 1
+  for (int at = first; at < static_cast<int>(count); at += kInFlight * kWarp) {
+    source = opaque(source);
+    const auto exists = [&](int i) { return static_cast<uint32_t>(at + i * kWarp) < count; };
+    Vector<Weight, Length> leaves[kInFlight];
+    Real magnitudes[kInFlight];
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) {
+      const uint32_t slot = smaller<uint32_t>(row_of(at + i * kWarp), rows - 1);
+      const RowJob<Real> job = jobs[slot];
+      magnitudes[i] = job.margin;
+      const auto* leaf = at_row<const Vector<Weight, Length>>(source, job.leaf + kStageWalks - slot, row_bytes);
+      if (exists(i)) leaves[i] = load_constant(leaf + i * kWarp);
+    }
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) {
+      Vector<Data, Length> scaled;
+#pragma unroll
+      for (int j = 0; j < Length; ++j) store(scaled.of + j, magnitudes[i] * Real(leaves[i].of[j]));
+      if (exists(i)) store_streaming(y + i * kWarp, scaled);
+    }
+    source += kInFlight * kWarp * sizeof(*weights);
+    y += kInFlight * kWarp;
   }
-  __syncthreads();
+}
 
-  Vector<Weight, Length> loaded[kVectorsPerThread];
-  Real magnitudes[kVectorsPerThread];
-#pragma unroll
-  for (int i = 0; i < kVectorsPerThread; ++i) {
-    const int at = smaller<int>(i * kRowThreads + threadIdx.x, count - 1);
-    const RowSource<Real> source = sources[row_of(at)];
-    loaded[i] = load_constant(weights + source.shift + at);
-    magnitudes[i] = source.magnitude;
-  }
-#pragma unroll
-  for (int i = 0; i < kVectorsPerThread; ++i) {
-    Vector<Data, Length> scaled;
-#pragma unroll
-    for (int j = 0; j < Length; ++j) store(scaled.of + j, magnitudes[i] * Real(loaded[i].of[j]));
-    const int at = i * kRowThreads + threadIdx.x;
-    if (at < count) store_streaming(y + start + at, scaled);
+template <class Kind, class Real, class Weight, class Data, int Length>
+__global__ void __launch_bounds__(kPatchThreads, 4)
+    forward_patches(const __grid_constant__ Problem<Real> problem, const __grid_constant__ PatchPlan plan,
+                    PackedNodes<Real> packed, RowFinder row_of, const Vector<Weight, Length>* weights, Vector<Data, Length>* y) {
+  const Patch<Weight, Data> patch(problem, plan);
+  patch.load_x();
+  OrdinalWatch<Kind> watch;
+  for (int64_t tree = patch.first_tree(); tree < patch.end_tree(); tree += plan.stage_trees) {
+    const typename Patch<Weight, Data>::Stage stage(patch, tree);
+    if (tree > patch.first_tree()) __syncthreads();
+    stage.template route<Kind, Keep::kMagnitude>(packed, watch);
+    __syncthreads();
+    stage.for_pieces([&](Piece piece) {
+      scale_rows(patch.jobs() + piece.first_slot, piece.rows, plan.row, row_of,
+                 weights + problem.sizes.weight_row(tree, 0) * plan.row, y + piece.first_walk * plan.row);
+    });
   }
 }
 
 template <class Kind, class Real>
-void forward_rows(const Context& context, const Problem<Real>& problem, RealArray<Real> y) {
-  const Sizes& sizes = problem.sizes;
-  const Records<Kind, Keep::kMagnitude, Real> records(context, problem, {});
-  dispatch_stored(problem.weights, y, [&]<class Weight, class Data>(const Weight* weights, Data* rows) {
-    const auto run = [&](auto length) {
-      const int64_t row = sizes.width / length;
-      const cuda::Grid grid = {divide_up(sizes.walks() * row, kPiece), kRowThreads,
-                               (kPiece / row + 2) * int64_t{sizeof(RowSource<Real>)}};
-      cuda::launch(context, scale_rows<Real, Weight, Data, length>, grid, sizes, row, records.data(),
-                   reinterpret_cast<const Vector<Weight, length>*>(weights), reinterpret_cast<Vector<Data, length>*>(rows));
-    };
-    dispatch_vector<Real>(sizes.width, run, weights, rows);
+void forward_by_patches(const Context& context, const Problem<Real>& problem, RealArray<Real> y) {
+  const int length = longest_vector<Real>(problem.sizes.width, {problem.weights, y});
+  const PatchPlan plan = plan_patches(problem, context.device(), length, false);
+  const Preparation<Real> prepared(context, problem, plan.packs, {});
+  dispatch_vectors(problem.weights, y, length, [&]<class Weight, class Data, int Length>(const Vector<Weight, Length>* weights, Vector<Data, Length>* rows) {
+    const cuda::Grid grid = {plan.blocks, kPatchThreads, Patch<Weight, Data>::shared_bytes(plan)};
+    cuda::launch(context, forward_patches<Kind, Real, Weight, Data, Length>, grid, problem, plan, prepared.nodes(),
+                 RowFinder(plan.row), weights, rows);
   });
 }
 

@@ -1,28 +1,16 @@
 // The forward pass for leaves of one output, where the walk is all the work.
 #pragma once
 
-#include "hinge/cuda/records.cuh"
+#include "hinge/cuda/tile_plan.cuh"
 
 namespace sorus::hinge::gpu {
-
-template <class Kind, class Real>
-__global__ void forward_in_place(const __grid_constant__ Problem<Real> problem, PackedNodes<Real> packed,
-                                 RealArray<Real> y) {
-  OrdinalWatch<Kind> watch;
-  for (int64_t index = first_item(); index < problem.sizes.walks(); index += item_stride()) {
-    const Walk which = Walk::numbered(problem.sizes, index);
-    const auto record = walk_in_place<Kind, Keep::kMagnitude>(problem, packed, which, watch);
-    const Real value = record.margin * problem.weights[problem.sizes.weight_row(which.tree, record.leaf)];
-    y.with_type([&](auto* typed) { store(typed + index, value); });
-  }
-}
 
 // The weights of the leaves that a warp's walks reached.
 template <class Real, int Runs>
 __device__ __forceinline__ void load_leaves(const Problem<Real>& problem, int64_t tree, const Routes<Real, Runs>& routes,
                                             Real (&values)[Runs]) {
   problem.weights.with_type([&](const auto* weights) {
-    weights += problem.sizes.weight_row(tree, 0);
+    weights = opaque(weights + problem.sizes.weight_row(tree, 0));
 #pragma unroll
     for (int run = 0; run < Runs; ++run) values[run] = Real(load_constant(weights + routes.leaf[run]));
   });
@@ -38,11 +26,9 @@ __global__ void __launch_bounds__(1024) forward_tiles(const __grid_constant__ Pr
   tile.load(problem.x);
   OrdinalWatch<Kind> watch;
   const auto outputs_of = [&](int64_t tree, Real(&values)[Runs]) {
-    Routes<Real, Runs> routes;
-    with_nodes<(Runs > 1)>(problem, packed, tree, [&](const auto& node_at) {
-      routes = tile.template route<Kind, Keep::kMagnitude>(sizes.depth, node_at);
-    });
-    watch.see(problem, tree, routes);
+    tile.prefetch(problem, packed, tree + tile.warps(), grid.knob);
+    const auto routes = tile.template route<Kind, Keep::kMagnitude>(sizes.depth, packed.of_tree(sizes, tree));
+    watch.see(problem, routes, [&](int) { return tree; });
     load_leaves(problem, tree, routes, values);
 #pragma unroll
     for (int run = 0; run < Runs; ++run) values[run] *= routes.margin[run];
@@ -88,19 +74,16 @@ __global__ void __launch_bounds__(1024) forward_tiles(const __grid_constant__ Pr
   }
 }
 
+// False if tiles do not suit the problem.
 template <class Kind, class Real>
-void forward_scalar(const Context& context, const Problem<Real>& problem, RealArray<Real> y) {
-  const Sizes& sizes = problem.sizes;
-  const Plan plan = plan_walks<Real>(sizes, context.device(), {1, sizes.positions == 1, 0, 512});
-  const Scratch<Node<Real, uint32_t>> nodes(context, plan.packs ? PackedNodes<Real>::slots(sizes) : 0);
-  const PackedNodes<Real> packed{nodes.data()};
-  prepare(context, problem, packed, {});
-  if (plan.runs == 0) {
-    return cuda::launch(context, forward_in_place<Kind, Real>, cuda::grid_over(sizes.walks(), 128), problem, packed, y);
-  }
+bool try_forward_by_tiles(const Context& context, const Problem<Real>& problem, RealArray<Real> y) {
+  const TilePlan plan = plan_tiles<Real>(problem.sizes, context.device(), {1, problem.sizes.positions == 1, 0, problem.sizes.positions == 1 ? 512 : 256});
+  if (plan.runs == 0) return false;
+  const Preparation<Real> prepared(context, problem, true, {});
   dispatch_runs<Real>(plan, [&](auto runs) {
-    cuda::launch(context, forward_tiles<Kind, Real, runs>, plan.grid, problem, packed, plan.tiles, y);
+    cuda::launch(context, forward_tiles<Kind, Real, runs>, plan.grid, problem, prepared.nodes(), plan.tiles, y);
   });
+  return true;
 }
 
 }  // namespace sorus::hinge::gpu

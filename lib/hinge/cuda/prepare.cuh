@@ -1,7 +1,7 @@
-// What comes before and after the walks: packing nodes, zeroing sums, and rounding them.
+// What comes before the walks: packing nodes and zeroing sums, in one launch.
 #pragma once
 
-#include "hinge/problem.hpp"
+#include "hinge/cuda/nodes.cuh"
 #include "sorus/cuda.cuh"
 
 namespace sorus::hinge::gpu {
@@ -39,17 +39,6 @@ struct Zeroing {
   }
 };
 
-// Nodes that take one load each. Every tree starts one slot in, which puts a tree's levels on cache lines.
-template <class Real>
-struct PackedNodes {
-  using Packed = Node<Real, uint32_t>;
-
-  Packed* data;  // null if the nodes are not packed
-
-  SORUS_INLINE static int64_t slots(const Sizes& sizes) { return sizes.trees * (sizes.nodes + 1); }
-  __device__ const Packed* of_tree(const Sizes& sizes, int64_t tree) const { return data + tree * (sizes.nodes + 1) + 1; }
-};
-
 template <class Real>
 __global__ void pack_and_zero(Sizes sizes, StoredNodes<Real> stored, PackedNodes<Real> packed, Zeroing<Real> zeroing) {
   const int64_t count = packed.data ? sizes.trees * sizes.nodes : 0;
@@ -60,23 +49,20 @@ __global__ void pack_and_zero(Sizes sizes, StoredNodes<Real> stored, PackedNodes
   zeroing.run();
 }
 
+// Launches nothing if there is nothing to do. It holds the packed nodes.
 template <class Real>
-void prepare(const Context& context, const Problem<Real>& problem, PackedNodes<Real> packed, const Zeroing<Real>& zeroing) {
-  const int64_t threads = larger(packed.data ? packed.slots(problem.sizes) : 0, zeroing.threads());
-  cuda::launch(context, pack_and_zero<Real>, cuda::grid_over(threads), problem.sizes, problem.nodes, packed, zeroing);
-}
+class Preparation {
+ public:
+  Preparation(const Context& context, const Problem<Real>& problem, bool packs, const Zeroing<Real>& zeroing)
+      : nodes_(context, packs ? PackedNodes<Real>::slots(problem.sizes) : 0) {
+    const int64_t threads = larger(packs ? problem.sizes.threshold_count() : 0, zeroing.threads());
+    cuda::launch(context, pack_and_zero<Real>, cuda::grid_over(threads), problem.sizes, problem.nodes, nodes(), zeroing);
+  }
 
-template <class Real>
-__global__ void round_sums(const Real* sums, RealArray<Real> output, int64_t count) {
-  output.with_type([&](auto* rounded) {
-    for (int64_t i = first_item(); i < count; i += item_stride()) store(rounded + i, sums[i]);
-  });
-}
+  PackedNodes<Real> nodes() const { return {nodes_.data()}; }
 
-template <class Real>
-void finish(const Context& context, const Sums<Real>& sums) {
-  if (!sums.needs_rounding()) return;
-  cuda::launch(context, round_sums<Real>, cuda::grid_over(divide_up(sums.count(), 4)), sums.data(), sums.output(), sums.count());
-}
+ private:
+  Scratch<typename PackedNodes<Real>::Packed> nodes_;
+};
 
 }  // namespace sorus::hinge::gpu

@@ -42,33 +42,92 @@ __device__ void store_streaming(T* to, const T& value) {
   __stcs(reinterpret_cast<Word<sizeof(T)>*>(to), same_bits<Word<sizeof(T)>>(value));
 }
 
+// Atomic additions to global memory. Unlike atomicAdd, these never become a branch or wait for a reply.
+#define SORUS_REDUCE_IF(instruction) "{.reg .pred p; setp.ne.b32 p, %0, 0; @p red.global." instruction ";}"
+
+__device__ inline void add_if(bool wanted, float* to, float value) {
+  asm volatile(SORUS_REDUCE_IF("add.f32 [%1], %2")::"r"(int{wanted}), "l"(to), "f"(value));
+}
+
+__device__ inline void add_if(bool wanted, double* to, double value) {
+  asm volatile(SORUS_REDUCE_IF("add.f64 [%1], %2")::"r"(int{wanted}), "l"(to), "d"(value));
+}
+
 template <class Real, int Length>
-__device__ void atomic_add(Vector<Real, Length>* to, const Vector<Real, Length>& value) {
+__device__ void add_if(bool wanted, Vector<Real, Length>* to, const Vector<Real, Length>& value) {
 #if __CUDA_ARCH__ >= 900
-  constexpr bool kHasVectorAtomics = std::is_same_v<Real, float>;
+  constexpr bool kWhole = std::is_same_v<Real, float>;
 #else
-  constexpr bool kHasVectorAtomics = false;
+  constexpr bool kWhole = false;
 #endif
-  if constexpr (kHasVectorAtomics && Length > 1) {
-    using Native = std::conditional_t<Length == 4, float4, float2>;
-    atomicAdd(reinterpret_cast<Native*>(to), same_bits<Native>(value));
+  const Real* of = value.of;
+  if constexpr (kWhole && Length == 4) {
+    asm volatile(SORUS_REDUCE_IF("add.v4.f32 [%1], {%2, %3, %4, %5}")::"r"(int{wanted}), "l"(to), "f"(of[0]), "f"(of[1]), "f"(of[2]), "f"(of[3]));
+  } else if constexpr (kWhole && Length == 2) {
+    asm volatile(SORUS_REDUCE_IF("add.v2.f32 [%1], {%2, %3}")::"r"(int{wanted}), "l"(to), "f"(of[0]), "f"(of[1]));
   } else {
 #pragma unroll
-    for (int i = 0; i < Length; ++i) atomicAdd(to->of + i, value.of[i]);
+    for (int i = 0; i < Length; ++i) add_if(wanted, to->of + i, of[i]);
   }
 }
 
-// Calls visit(length) with the longest vector that rows of `width` in all the arrays are aligned for.
-template <class Real, class Visit, class... Elements>
-void dispatch_vector(int64_t width, const Visit& visit, const Elements*... arrays) {
-  const auto fits = [&](int length) {
-    return length <= TUNE("VEC", 4) && width % length == 0 && (is_aligned(arrays, length * sizeof(Elements)) && ...);
-  };
-  if constexpr (sizeof(Real) == sizeof(float)) {
-    if (fits(4)) return visit(std::integral_constant<int, 4>{});
-    if (fits(2)) return visit(std::integral_constant<int, 2>{});
+#undef SORUS_REDUCE_IF
+
+template <class Real>
+inline constexpr int kLongestVector = sizeof(Real) == sizeof(float) ? 4 : 1;
+
+// The longest that rows of `width` in all the arrays are aligned for.
+template <class Real>
+int longest_vector(int64_t width, std::initializer_list<RealArray<Real>> arrays) {
+  int length = smaller<int>(TUNE("VEC", 4), kLongestVector<Real>);
+  for (const RealArray<Real>& array : arrays) {
+    while (width % length != 0 || !is_aligned(array.data, length * size_of(array.dtype))) length /= 2;
   }
-  visit(std::integral_constant<int, 1>{});
+  return length;
 }
+
+// By one warp.
+template <class T>
+__device__ void prefetch_to_l2(const T* data, int64_t count) {
+  const int bytes = static_cast<int>(smaller<int64_t>(count * sizeof(T), 8192));
+  for (int at = threadIdx.x % 32 * 128; at < bytes; at += 32 * 128) asm volatile("prefetch.global.L2 [%0];" ::"l"(reinterpret_cast<const char*>(data) + at));
+}
+
+// Hides how a pointer was computed. Otherwise the compiler takes it apart, and redoes the sum at each use.
+template <class T>
+__device__ T* opaque(T* pointer) {
+  asm("" : "+l"(pointer));
+  return pointer;
+}
+
+// An address in one multiply-add.
+template <class T>
+__device__ T* at_row(const void* first, uint32_t index, uint32_t row_bytes) {
+  uint64_t address = 0;
+  asm("mad.wide.u32 %0, %1, %2, %3;" : "=l"(address) : "r"(index), "r"(row_bytes), "l"(first));
+  return reinterpret_cast<T*>(address);
+}
+
+template <class T>
+__device__ T* shared_memory() {
+  extern __shared__ uint4 shared_words[];
+  return reinterpret_cast<T*>(shared_words);
+}
+
+// A place in shared memory that is indexed in one instruction.
+template <class T>
+class SharedArray {
+ public:
+  __device__ explicit SharedArray(T* data) : address_(static_cast<uint32_t>(__cvta_generic_to_shared(data))) {
+    asm("" : "+r"(address_));  // as in opaque
+  }
+
+  __device__ T* row(uint32_t index, uint32_t pitch) const {
+    return static_cast<T*>(__cvta_shared_to_generic(address_ + index * (pitch * uint32_t{sizeof(T)})));
+  }
+
+ private:
+  uint32_t address_;
+};
 
 }  // namespace sorus::hinge::gpu

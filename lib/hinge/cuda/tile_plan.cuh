@@ -1,7 +1,7 @@
 // Choosing how the walks of a call are divided among blocks.
 #pragma once
 
-#include "hinge/cuda/router.cuh"
+#include "hinge/cuda/tile.cuh"
 #include "hinge/cuda/tuning.hpp"
 
 namespace sorus::hinge::gpu {
@@ -14,18 +14,16 @@ struct TileNeeds {
   int threads;
 };
 
-struct Plan {
-  bool packs = false;
+struct TilePlan {
   int runs = 0;  // of 32 samples in a tile; 0 for no tiles, and a thread for each walk
   TileGrid tiles{};
   cuda::Grid grid{};
 };
 
 template <class Real>
-Plan plan_walks(const Sizes& sizes, const SorusDeviceInfo& device, TileNeeds needs) {
-  Plan plan;
-  if (sizes.walks() < TUNE("MINWALKS", 32 << 10) || sizes.channels > UINT32_MAX) return plan;
-  plan.packs = sizes.samples * sizes.depth >= TUNE("PACK", 4) * sizes.nodes;
+TilePlan plan_tiles(const Sizes& sizes, const SorusDeviceInfo& device, TileNeeds needs) {
+  TilePlan plan;
+  if (sizes.walks() < TUNE("MINWALKS", 200000) || sizes.samples * sizes.depth < TUNE("PACK", 4) * sizes.nodes) return plan;
   // A tile must repay its loading, where a read in place would fetch a whole sector for one feature.
   if (sizes.samples < kWarp || sizes.trees * sizes.depth * TUNE("REPAY", 4) < sizes.channels) return plan;
 
@@ -34,7 +32,7 @@ Plan plan_walks(const Sizes& sizes, const SorusDeviceInfo& device, TileNeeds nee
                                     (needs.staged ? kStagedTrees * staged_pitch(runs * kWarp) : 0));
   };
   int threads = TUNE("THREADS", needs.threads);
-  int runs = plan.packs && sizeof(Real) == sizeof(float) ? TUNE("RUNS", 4) : 1;
+  int runs = sizeof(Real) == sizeof(float) ? TUNE("RUNS", 4) : 1;
   while (runs > 1 && (shared_bytes(runs, threads) > device.shared_memory_bytes ||
                       sizes.walks() < int64_t{runs} * kWarp * 16 * device.processors || sizes.samples < runs * kWarp)) {
     runs /= 2;
@@ -50,14 +48,14 @@ Plan plan_walks(const Sizes& sizes, const SorusDeviceInfo& device, TileNeeds nee
   const int64_t groups = TUNE("GROUPS", larger<int64_t>(resident * device.processors / tiles, 1));
   const int64_t trees_per_group = smaller<int64_t>(round_up(divide_up(sizes.trees, groups), step), 1 << 20);
   plan.runs = runs;
-  plan.tiles = {divide_up(sizes.trees, trees_per_group), trees_per_group};
+  plan.tiles = {divide_up(sizes.trees, trees_per_group), trees_per_group, (int)TUNE("KNOB", 0)};
   plan.grid = {tiles * plan.tiles.groups, threads, shared_bytes(runs, threads)};
   return plan;
 }
 
 // Calls visit(runs) with a plan's runs as a constant.
 template <class Real, class Visit>
-void dispatch_runs(const Plan& plan, const Visit& visit) {
+void dispatch_runs(const TilePlan& plan, const Visit& visit) {
   if constexpr (sizeof(Real) == sizeof(float)) {
     if (plan.runs == 4) return visit(std::integral_constant<int, 4>{});
     if (plan.runs == 2) return visit(std::integral_constant<int, 2>{});

@@ -1,4 +1,4 @@
-// Walking on the GPU, with features read where they lie or from a tile in shared memory.
+// Tiles: the scheme for leaves of one output and few channels, where the walk is all the work.
 #pragma once
 
 #include "hinge/cuda/prepare.cuh"
@@ -6,44 +6,11 @@
 
 namespace sorus::hinge::gpu {
 
-// A bad ordinal shows as a NaN margin, so the walk itself spends nothing on checks.
-template <class Kind>
-class OrdinalWatch {
- public:
-  template <class Real, int Lanes>
-  __device__ __forceinline__ void see(const Problem<Real>& problem, int64_t tree, const Routes<Real, Lanes>& routes) {
-    bool any_nan = false;
-#pragma unroll
-    for (int lane = 0; lane < Lanes; ++lane) any_nan |= isnan(routes.margin[lane]);
-    if (!any_nan) return;
-#pragma unroll 1
-    for (int lane = 0; lane < Lanes && !reported_; ++lane) {
-      uint32_t leaf = routes.leaf[0];
-#pragma unroll
-      for (int i = 1; i < Lanes; ++i) leaf = i == lane ? routes.leaf[i] : leaf;  // keeps the array in registers
-      reported_ = report_bad_ordinal<Kind>(problem, tree, leaf);
-    }
-  }
-
- private:
-  bool reported_ = false;
-};
-
-// Calls visit(node_at), where node_at(n) gives a node of one tree. Under kPackedOnly, they must be packed.
-template <bool kPackedOnly = false, class Real, class Visit>
-__device__ __forceinline__ void with_nodes(const Problem<Real>& problem, PackedNodes<Real> packed, int64_t tree,
-                                           const Visit& visit) {
-  if (kPackedOnly || packed.data) {
-    visit([nodes = packed.of_tree(problem.sizes, tree)](int64_t at) { return load_constant(nodes + at); });
-  } else if constexpr (!kPackedOnly) {
-    visit([&problem, root = tree * problem.sizes.nodes](int64_t at) { return problem.nodes[root + at]; });
-  }
-}
-
 // How a grid of tiles divides the work: a block takes one tile of samples through one group of trees.
 struct TileGrid {
   int64_t groups;
   int64_t trees_per_group;
+  int knob;
 };
 
 // 32 * Runs samples in shared memory, as [channel][sample]. A lane takes one sample of each run of 32, so
@@ -75,9 +42,8 @@ class Tile {
 
   // By the whole block.
   __device__ void load(const Features<Real>& x) const {
-    const bool channels_are_closer = abs(x.channel_stride) < abs(x.samples.innermost().stride[0]);
     x.values.with_type([&](const auto* values) {
-      if (channels_are_closer && channels_ >= kWarp / 2) {
+      if (x.has_closer_channels() && channels_ >= kWarp / 2) {
         load_along_channels(x, values);
       } else {
         load_along_samples(x, values);
@@ -102,18 +68,29 @@ class Tile {
     }
   }
 
+  // By one warp: starts fetching the top of a tree that it will walk later.
+  __device__ void prefetch(const Problem<Real>& problem, PackedNodes<Real> packed, int64_t tree, int knob) const {
+    if (tree >= first_tree_ + trees_) return;
+    const auto fetch = [&](const void* data, int64_t bytes) {
+      if (lane() * 32 >= bytes) return;
+      if (knob & 1) asm volatile("prefetch.global.L1 [%0];" ::"l"(static_cast<const char*>(data) + lane() * 32));
+      if (knob & 2) asm volatile("{.reg .b32 t; ld.global.nc.u8 t, [%0];}" ::"l"(static_cast<const char*>(data) + lane() * 32));
+    };
+    fetch(packed.data + tree * (problem.sizes.nodes + 1), (problem.sizes.nodes + 1) * sizeof(*packed.data));
+    const int64_t bytes = problem.sizes.leaves() * size_of(problem.weights.dtype);
+    fetch(static_cast<const char*>(problem.weights.data) + tree * bytes, bytes);
+  }
+
   // By one warp: takes the tile through one tree.
   template <class Kind, Keep kKeep, class NodeAt>
   __device__ __forceinline__ Routes<Real, Runs> route(int depth, const NodeAt& node_at) const {
-    auto own = static_cast<uint32_t>(__cvta_generic_to_shared(features_ + lane()));
-    asm("" : "+r"(own));  // or the compiler takes the address apart, and spends a step more on every feature
+    const SharedArray<Real> own(features_ + lane());
     Routes<Real, Runs> routes;
     walk<Kind, kKeep>(
         depth, Runs,
         [&](int run, int64_t at) {
           const auto node = node_at(at);
-          const uint32_t row = own + static_cast<uint32_t>(node.channel) * uint32_t{kSamples * sizeof(Real)};
-          return static_cast<const Real*>(__cvta_shared_to_generic(row))[run * kWarp] - node.threshold;
+          return own.row(static_cast<uint32_t>(node.channel), kSamples)[run * kWarp] - node.threshold;
         },
         routes);
     return routes;
@@ -175,12 +152,6 @@ class Tile {
   int64_t first_tree_;
   int trees_;
 };
-
-template <class T>
-__device__ T* shared_memory() {
-  extern __shared__ uint4 shared_words[];
-  return reinterpret_cast<T*>(shared_words);
-}
 
 // With one position, y and its gradient have trees side by side while lanes hold samples. They pass through
 // this many rows of shared memory, one for each tree, padded so that columns are free of conflicts too.
