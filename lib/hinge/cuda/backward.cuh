@@ -1,8 +1,8 @@
 // The backward pass on the GPU.
 #pragma once
 
-#include "hinge/cuda/backward_rows.cuh"
-#include "hinge/cuda/backward_scalar.cuh"
+#include "hinge/cuda/backward_patches.cuh"
+#include "hinge/cuda/backward_tiles.cuh"
 #include "hinge/cuda/kernels.hpp"
 
 namespace sorus::hinge::gpu {

@@ -1,8 +1,8 @@
 // The forward pass on the GPU.
 #pragma once
 
-#include "hinge/cuda/forward_rows.cuh"
-#include "hinge/cuda/forward_scalar.cuh"
+#include "hinge/cuda/forward_patches.cuh"
+#include "hinge/cuda/forward_tiles.cuh"
 #include "hinge/cuda/kernels.hpp"
 
 namespace sorus::hinge::gpu {

@@ -27,11 +27,19 @@ struct Gradients {
   }
 };
 
-// Writes a block's sum for an element of dx, or adds it if other blocks have the same samples.
-template <class Real>
-__device__ void emit(Real* to, Real value, bool is_shared) {
-  if (!is_shared) *to = value;
-  add_if(is_shared && value != 0, to, value);
+// Writes a block's sums for `count` elements of dx, or adds them if other blocks have the same samples.
+template <class Real, class SumAt>
+__device__ __forceinline__ void emit(Real* to, int64_t step, int count, bool is_shared, const SumAt& sum_at) {
+  if (is_shared) {
+#pragma unroll 4
+    for (int i = 0; i < count; ++i, to += step) {
+      const Real sum = sum_at(i);
+      add_if(sum != 0, to, sum);
+    }
+  } else {
+#pragma unroll 4
+    for (int i = 0; i < count; ++i, to += step) store_streaming(to, sum_at(i));
+  }
 }
 
 template <class Real>

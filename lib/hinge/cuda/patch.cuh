@@ -1,27 +1,19 @@
-// A block's patch of samples and trees. Walks run with lanes along the samples, where they share nodes;
-// they leave their results in shared memory in the order of y, whose rows the warps then stream.
+// A block's patch of samples and trees. Its walks run with lanes along the samples, where they share nodes,
+// and leave their results in shared memory for the warps that then stream the rows.
 #pragma once
+
+#include <cuda_pipeline_primitives.h>
 
 #include "hinge/cuda/nodes.cuh"
 #include "hinge/cuda/patch_plan.cuh"
 
 namespace sorus::hinge::gpu {
 
-// What a walk hands to the warp that handles its row.
 template <class Real>
-struct alignas(2 * sizeof(Real)) RowJob {
-  Real margin;
-  uint32_t leaf;  // counted from the first leaf of the stage
-};
+using PatchRoutes = Routes<Real, kTreesPerThread>;
 
-// Rows that are adjacent both in y and among the jobs.
-struct Piece {
-  int64_t first_walk;
-  int first_slot;
-  int rows;
-};
-
-// The parameters are stored as Weight; x, y and their gradients as Data.
+// The parameters are stored as Weight; x, y and their gradients as Data. A thread has one column in up to
+// kTreesPerThread trees, its lanes.
 template <class Weight, class Data>
 class Patch {
  public:
@@ -30,7 +22,8 @@ class Patch {
   __device__ Patch(const Problem<Real>& problem, const PatchPlan& plan) : problem_(problem), plan_(plan) {
     const Sizes& sizes = problem.sizes;
     const unsigned index = blockIdx.x / static_cast<unsigned>(plan.groups);
-    first_tree_ = (blockIdx.x - index * static_cast<unsigned>(plan.groups)) * plan.trees_per_group;
+    first_tree_ = int64_t{blockIdx.x - index * static_cast<unsigned>(plan.groups)} * plan.trees;
+    trees_ = static_cast<int>(smaller<int64_t>(sizes.trees - first_tree_, plan.trees));
     if (plan.whole_items) {
       first_sample_ = int64_t{index} * plan.span;
       first_walk_ = first_sample_ * sizes.trees;
@@ -42,17 +35,37 @@ class Patch {
       first_walk_ = item * sizes.positions * sizes.trees + position;
       count_ = static_cast<int>(smaller<int64_t>(sizes.positions - position, plan.span));
     }
+    first_walk_ += first_tree_ * sizes.positions;
   }
-
-  // Shared memory holds the jobs, the sheet of x, and then what a kernel adds.
-  SORUS_INLINE static int64_t shared_bytes(const PatchPlan& plan) {
-    return plan.stage_slots() * sizeof(RowJob<Real>) + plan.x.size * sizeof(Real);
-  }
-  __device__ RowJob<Real>* jobs() const { return shared_memory<RowJob<Real>>(); }
-  __device__ Real* sheet() const { return reinterpret_cast<Real*>(jobs() + plan_.stage_slots()); }
 
   __device__ int64_t first_tree() const { return first_tree_; }
-  __device__ int64_t end_tree() const { return smaller(first_tree_ + plan_.trees_per_group, problem_.sizes.trees); }
+  __device__ int64_t first_walk() const { return first_walk_; }
+  __device__ int walks() const { return trees_ * count_; }
+
+  __device__ int column() const { return threadIdx.x & ((1 << plan_.column_bits) - 1); }
+  __device__ int64_t sample() const { return first_sample_ + column(); }
+  __device__ bool has(int lane) const { return column() < count_ && first_own() + lane < trees_; }
+  // Counted from the patch's first. A lane that has no tree repeats the last.
+  __device__ int tree(int lane) const { return smaller(first_own() + lane, trees_ - 1); }
+  __device__ uint32_t leaf(const PatchRoutes<Real>& routes, int lane) const {
+    return (static_cast<uint32_t>(tree(lane)) << problem_.sizes.depth) + routes.leaf[lane];
+  }
+
+  // A run is a stretch of rows that are adjacent in y: all of a whole item's, or else one tree's.
+  __device__ int runs() const { return plan_.whole_items ? item_of(count_) : trees_; }
+  __device__ int run_rows() const { return plan_.whole_items ? trees_ * positions() : count_; }
+  __device__ int64_t run_stride() const { return problem_.sizes.positions * (plan_.whole_items ? problem_.sizes.trees : 1); }
+
+  struct Place {
+    int run;
+    int row;
+  };
+
+  __device__ Place place(int lane) const {
+    if (!plan_.whole_items) return {tree(lane), column()};
+    const int item = item_of(column());
+    return {item, (tree(lane) - item) * positions() + column()};
+  }
 
   // A thread's share in moving a sheet: every step-th channel of one sample.
   struct Share {
@@ -65,149 +78,91 @@ class Patch {
   };
 
   __device__ Share share_of(const SheetLayout& layout) const {
-    const int step = kPatchThreads >> plan_.column_bits;
-    const int step_bits = __ffs(step) - 1;
-    const int column = layout.along_channels ? threadIdx.x >> step_bits : threadIdx.x & ((1 << plan_.column_bits) - 1);
+    const int step_bits = plan_.thread_bits - plan_.column_bits;
+    const int step = 1 << step_bits;
+    const int own = layout.along_channels ? threadIdx.x >> step_bits : column();
     const int channel = layout.along_channels ? threadIdx.x & (step - 1) : threadIdx.x >> plan_.column_bits;
-    const int cells = column < count_ ? (static_cast<int>(problem_.sizes.channels) - channel + step - 1) >> step_bits : 0;
-    return {first_sample_ + column, channel, step, cells, channel * layout.channel_pitch + column * layout.column_pitch,
+    const int cells = own < count_ ? (static_cast<int>(problem_.sizes.channels) - channel + step - 1) >> step_bits : 0;
+    return {first_sample_ + own, channel, step, cells, channel * layout.channel_pitch + own * layout.column_pitch,
             step * layout.channel_pitch};
   }
 
-  // By the whole block.
-  __device__ void load_x() const {
-    if (plan_.x.size == 0) return;
-    constexpr int kInFlight = 16;
-    const Features<Real>& x = problem_.x;
-    const Share share = share_of(plan_.x);
-    const Data* from = static_cast<const Data*>(x.values.data) + x.offset_of(share.sample) + share.first_channel * x.channel_stride;
-    const int64_t stride = share.step * x.channel_stride;
-    Real* to = sheet() + share.first_cell;
-    for (int left = share.cells; left > 0; left -= kInFlight) {
-      Data loaded[kInFlight];
-#pragma unroll
-      for (int i = 0; i < kInFlight; ++i, from += stride) {
-        if (i < left) loaded[i] = load_constant(from);
-      }
-#pragma unroll
-      for (int i = 0; i < kInFlight; ++i, to += share.cell_step) {
-        if (i < left) *to = Real(loaded[i]);
-      }
+  // By the whole block. Ends with a barrier.
+  __device__ void load_x(Real* sheet) const {
+    if (plan_.x.size > 0) {
+      const Features<Real>& x = problem_.x;
+      const Share share = share_of(plan_.x);
+      const Data* from = static_cast<const Data*>(x.values.data) + x.offset_of(share.sample) + share.first_channel * x.channel_stride;
+      fetch(sheet + share.first_cell, share.cell_step, from, share.step * x.channel_stride, share.cells);
     }
     __syncthreads();
   }
 
-  // Some of the patch's trees. A thread has one column of it in up to kTreesPerThread trees.
-  class Stage {
-   public:
-    __device__ Stage(const Patch& patch, int64_t first_tree)
-        : patch_(patch),
-          first_tree_(first_tree),
-          trees_(static_cast<int>(smaller<int64_t>(patch.end_tree() - first_tree, patch.plan_.stage_trees))) {}
-
-    __device__ int64_t first_tree() const { return first_tree_; }
-    __device__ int trees() const { return trees_; }
-    __device__ int column() const { return threadIdx.x & ((1 << patch_.plan_.column_bits) - 1); }
-    __device__ int64_t sample() const { return patch_.first_sample_ + column(); }
-    __device__ bool has(int lane) const { return column() < patch_.count_ && first_own() + lane < trees_; }
-    // Counted from the stage's first. A lane that has no tree repeats the last.
-    __device__ int tree(int lane) const { return smaller(first_own() + lane, trees_ - 1); }
-
-    // Of a walk's job.
-    __device__ int slot(int lane) const {
-      if (!patch_.plan_.whole_items) return tree(lane) * run_pitch() + column();
-      const int item = positions() == 1 ? column() : column() / positions();
-      return item * run_pitch() + (tree(lane) - item) * positions() + column();
-    }
-
-    // Takes this thread's walks, and leaves their jobs.
-    template <class Kind, Keep kKeep>
-    __device__ __forceinline__ Routes<Real, kTreesPerThread> route(PackedNodes<Real> packed, OrdinalWatch<Kind>& watch) const {
-      const Problem<Real>& problem = patch_.problem_;
-      Routes<Real, kTreesPerThread> routes{};
-      if (!has(0)) return routes;
-      with_nodes<Weight>(problem, packed, first_tree_, [&](const auto& nodes_of) {
-        static_assert(kTreesPerThread == 4);
-        const decltype(nodes_of(0)) nodes[] = {nodes_of(tree(0)), nodes_of(tree(1)), nodes_of(tree(2)), nodes_of(tree(3))};
-        const auto walk_with = [&](const auto& feature) {
-          const auto margin_at = [&](int lane, int64_t at) {
-            const auto node = nodes[lane](at);
-            return feature(node.channel) - node.threshold;
-          };
-          walk<Kind, kKeep>(problem.sizes.depth, kTreesPerThread, margin_at, routes);
+  template <class Kind, Keep kKeep>
+  __device__ __forceinline__ PatchRoutes<Real> route(Real* sheet, PackedNodes<Real> packed) const {
+    PatchRoutes<Real> routes{};
+    if (!has(0)) return routes;
+    with_nodes<Weight>(problem_, packed, first_tree_, [&](const auto& nodes_of) {
+      static_assert(kTreesPerThread == 4);
+      const decltype(nodes_of(0)) nodes[] = {nodes_of(tree(0)), nodes_of(tree(1)), nodes_of(tree(2)), nodes_of(tree(3))};
+      const auto walk_with = [&](const auto& feature) {
+        const auto margin_at = [&](int lane, int64_t at) {
+          const auto node = nodes[lane](at);
+          return feature(node.channel) - node.threshold;
         };
-        const SheetLayout& layout = patch_.plan_.x;
-        if (layout.size > 0) {
-          const SharedArray<Real> own(patch_.sheet() + column() * layout.column_pitch);
-          walk_with([&](auto channel) { return *own.row(static_cast<uint32_t>(channel), layout.channel_pitch); });
-        } else {
-          const Data* own = static_cast<const Data*>(problem.x.values.data) + problem.x.offset_of(sample());
-          walk_with([&](auto channel) { return Real(load_constant(own + channel * problem.x.channel_stride)); });
-        }
-      });
-#pragma unroll
-      for (int lane = 0; lane < kTreesPerThread; ++lane) {
-        const uint32_t leaf = (static_cast<uint32_t>(tree(lane)) << problem.sizes.depth) + routes.leaf[lane];
-        if (has(lane)) patch_.jobs()[slot(lane)] = {routes.margin[lane], leaf};
+        walk<Kind, kKeep>(problem_.sizes.depth, kTreesPerThread, margin_at, routes);
+      };
+      if (plan_.x.size > 0) {
+        const SharedArray<Real> own(sheet + column() * plan_.x.column_pitch);
+        walk_with([&](auto channel) { return *own.row(static_cast<uint32_t>(channel), plan_.x.channel_pitch); });
+      } else {
+        const Data* own = static_cast<const Data*>(problem_.x.values.data) + problem_.x.offset_of(sample());
+        walk_with([&](auto channel) { return Real(load_constant(own + channel * problem_.x.channel_stride)); });
       }
-      watch.see(problem, routes, [&](int lane) { return first_tree_ + tree(lane); });
-      return routes;
-    }
-
-    // Calls visit(piece) for this warp's share of the stage's rows.
-    template <class Visit>
-    __device__ __forceinline__ void for_pieces(const Visit& visit) const {
-      const Sizes& sizes = patch_.problem_.sizes;
-      const PatchPlan& plan = patch_.plan_;
-      const int runs = plan.whole_items ? patch_.count_ / positions() : trees_;
-      const int64_t run_stride = plan.whole_items ? sizes.trees * sizes.positions : sizes.positions;
-      const int64_t first_walk = patch_.first_walk_ + first_tree_ * sizes.positions;
-      int run = 0;
-      int first = __shfl_sync(cuda::kAllLanes, threadIdx.x / cuda::kWarp, 0) * plan.piece_rows;
-      const int padded_rows = (run_rows() + plan.piece_rows - 1) / plan.piece_rows * plan.piece_rows;
-      for (;; first += kPatchWarps * plan.piece_rows) {
-        for (; first >= padded_rows; first -= padded_rows) ++run;
-        if (run >= runs) return;
-        visit(Piece{first_walk + run * run_stride + first, run * run_pitch() + first,
-                    smaller(run_rows() - first, plan.piece_rows)});
-      }
-    }
-
-   private:
-    __device__ int first_own() const { return (threadIdx.x >> patch_.plan_.column_bits) * kTreesPerThread; }
-    __device__ int positions() const { return static_cast<int>(patch_.problem_.sizes.positions); }
-
-    // A run is adjacent in y: all of a whole item's rows, or else one tree's. An odd pitch spares the banks.
-    __device__ int run_rows() const { return patch_.plan_.whole_items ? trees_ * positions() : patch_.count_; }
-    __device__ int run_pitch() const { return patch_.plan_.whole_items ? run_rows() | 1 : run_rows(); }
-
-    const Patch& patch_;
-    int64_t first_tree_;
-    int trees_;
-  };
+    });
+    OrdinalWatch<Kind>().see(problem_, routes, [&](int lane) { return first_tree_ + tree(lane); });
+    return routes;
+  }
 
  private:
+  __device__ int first_own() const { return (threadIdx.x >> plan_.column_bits) * kTreesPerThread; }
+  __device__ int positions() const { return static_cast<int>(problem_.sizes.positions); }
+  __device__ int item_of(int at) const { return positions() == 1 ? at : at / positions(); }
+
+  __device__ static void fetch(Real* to, int to_step, const Data* from, int64_t from_step, int count) {
+#if __CUDA_ARCH__ >= 800
+    constexpr bool kCanCopyAsync = std::is_same_v<Data, Real>;
+#else
+    constexpr bool kCanCopyAsync = false;
+#endif
+    if constexpr (kCanCopyAsync) {
+#pragma unroll 4
+      for (int i = 0; i < count; ++i, from += from_step, to += to_step) __pipeline_memcpy_async(to, from, sizeof(Real));
+      __pipeline_commit();
+      __pipeline_wait_prior(0);
+    } else {
+      constexpr int kInFlight = 16;
+      for (int left = count; left > 0; left -= kInFlight) {
+        Data loaded[kInFlight];
+#pragma unroll
+        for (int i = 0; i < kInFlight; ++i, from += from_step) {
+          if (i < left) loaded[i] = load_constant(from);
+        }
+#pragma unroll
+        for (int i = 0; i < kInFlight; ++i, to += to_step) {
+          if (i < left) *to = Real(loaded[i]);
+        }
+      }
+    }
+  }
+
   const Problem<Real>& problem_;
   const PatchPlan& plan_;
   int64_t first_sample_;
-  int64_t first_walk_;  // of the first sample in tree 0
   int64_t first_tree_;
+  int64_t first_walk_;
   int count_;
+  int trees_;
 };
-
-// Calls visit(weights, data) with pointers to vectors of the given length.
-template <class Real, class Visit>
-void dispatch_vectors(RealArray<Real> weights, RealArray<Real> data, int length, const Visit& visit) {
-  dispatch_stored(weights, data, [&]<class Weight, class Data>(const Weight* leaves, Data* rows) {
-    const auto with_length = [&]<int Length>(std::integral_constant<int, Length>) {
-      visit(reinterpret_cast<const Vector<Weight, Length>*>(leaves), reinterpret_cast<Vector<Data, Length>*>(rows));
-    };
-    if constexpr (kLongestVector<Real> == 4) {
-      if (length == 4) return with_length(std::integral_constant<int, 4>{});
-      if (length == 2) return with_length(std::integral_constant<int, 2>{});
-    }
-    with_length(std::integral_constant<int, 1>{});
-  });
-}
 
 }  // namespace sorus::hinge::gpu

@@ -1,6 +1,7 @@
 // Dividing a call into patches: the general scheme, for any leaves and any number of channels.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 
 #include "hinge/cuda/tuning.hpp"
@@ -9,10 +10,9 @@
 
 namespace sorus::hinge::gpu {
 
-inline constexpr int kPatchThreads = 256;
-inline constexpr int kPatchWarps = kPatchThreads / cuda::kWarp;
+inline constexpr int kMostPatchThreads = 256;
 inline constexpr int kTreesPerThread = 4;
-inline constexpr int kStageWalks = kPatchThreads * kTreesPerThread;
+inline constexpr int kMostPatchWalks = kMostPatchThreads * kTreesPerThread;
 
 // A patch's samples by all channels in shared memory, in the order that they have in global memory.
 struct SheetLayout {
@@ -21,93 +21,92 @@ struct SheetLayout {
   int column_pitch;
   int size;  // 0: there is no sheet, and global memory is used in place
 
-  SheetLayout() = default;
-  SheetLayout(bool channels_first, int channels, int columns)
-      : along_channels(channels_first),
-        channel_pitch(channels_first ? 1 : columns),
-        column_pitch(channels_first ? channels | 1 : 1),
-        size(static_cast<int>(round_up((channels | 1) * columns, 4))) {}
+  static SheetLayout of(bool along_channels, int channels, int columns) {
+    return {along_channels, along_channels ? 1 : columns, along_channels ? channels | 1 : 1,
+            static_cast<int>(round_up((channels | 1) * columns, 4))};
+  }
 };
 
-// A block takes a few consecutive samples through one group of trees, a stage of trees at a time. The
-// samples are either part of one batch item or a number of whole ones.
+// A block takes a few consecutive samples, its columns, through one group of trees. The samples are either
+// part of one batch item or a number of whole ones.
 struct PatchPlan {
-  int column_bits;  // a patch has room for 2^column_bits samples
+  int thread_bits;
+  int column_bits;
   bool whole_items;
-  int span;  // the samples that it takes
+  int span;  // the columns in use
+  int trees;
   int64_t patches_per_item;
-  int stage_trees;
   int64_t groups;
-  int64_t trees_per_group;
-  int piece_rows;  // of a stage's output, that a warp takes at once
-  int row;  // vectors
+  int64_t blocks;
   SheetLayout x;
   SheetLayout dx;
   bool packs;
-  int64_t blocks;
+  bool sorts;  // its walks by leaf
 
-  SORUS_INLINE int stage_slots() const { return (stage_trees + 1) << column_bits; }
+  int threads() const { return 1 << thread_bits; }
+  SORUS_INLINE int walks() const { return trees << column_bits; }
 };
 
 namespace detail {
 
 inline int floor_log2(int64_t value) { return std::bit_width(static_cast<uint64_t>(larger<int64_t>(value, 1))) - 1; }
 
-// Sets all that follows from the samples and the walks that a stage should have.
-inline void shape_patches(PatchPlan& plan, const Sizes& sizes, int column_bits, int64_t stage_walks, int64_t wanted_blocks) {
+// Sets all that follows from the columns, and from about how many walks a patch should have.
+inline void shape_patches(PatchPlan& plan, const Sizes& sizes, int column_bits, int64_t walks) {
   const int columns = 1 << column_bits;
   plan.column_bits = column_bits;
   plan.whole_items = sizes.positions <= columns;
   plan.patches_per_item = divide_up(sizes.positions, columns);
   plan.span = plan.whole_items ? columns - columns % static_cast<int>(sizes.positions) : columns;
-  const int64_t patches = plan.whole_items ? divide_up(sizes.samples, plan.span)
-                                           : sizes.samples / sizes.positions * plan.patches_per_item;
-  // A stage numbers its leaves in 31 bits.
-  const int64_t most_trees = smaller(larger<int64_t>(stage_walks >> column_bits, 1), int64_t{1} << (31 - sizes.depth));
-  const int64_t stages = divide_up(sizes.trees, most_trees);
-  const int64_t groups = std::clamp<int64_t>(TUNE("GROUPS", divide_up(wanted_blocks, patches)), 1, stages);
-  plan.trees_per_group = divide_up(sizes.trees, groups);
-  plan.groups = divide_up(sizes.trees, plan.trees_per_group);
-  plan.stage_trees = static_cast<int>(divide_up(plan.trees_per_group, divide_up(plan.trees_per_group, most_trees)));
-  plan.blocks = patches * plan.groups;
+  // A patch numbers its leaves, and its rows of y, in 31 bits.
+  const int64_t most_trees =
+      std::clamp<int64_t>((int64_t{1} << 31) / larger(sizes.leaves(), sizes.positions), 1, larger<int64_t>(walks >> column_bits, 1));
+  plan.groups = divide_up(sizes.trees, most_trees);
+  plan.trees = static_cast<int>(divide_up(sizes.trees, plan.groups));
+  plan.blocks = plan.groups * (plan.whole_items ? divide_up(sizes.samples, plan.span)
+                                                : sizes.samples / sizes.positions * plan.patches_per_item);
 }
 
 }  // namespace detail
 
+enum class Pass { kForward, kBackward };
+
 template <class Real>
-PatchPlan plan_patches(const Problem<Real>& problem, const SorusDeviceInfo& device, int vector_length, bool needs_dx) {
+PatchPlan plan_patches(const Problem<Real>& problem, const SorusDeviceInfo& device, Pass pass) {
   using detail::floor_log2;
   const Sizes& sizes = problem.sizes;
   PatchPlan plan{};
-  plan.row = static_cast<int>(sizes.width / vector_length);
 
-  // Stages are smaller where that keeps more of the card busy.
+  // Patches are smaller where that keeps more of the card busy.
   const int64_t fewest_walks = std::clamp<int64_t>(TUNE("FEWEST", 2048) / larger<int64_t>(sizes.width, 1), 1, 128);
-  const int64_t stage_walks = TUNE("STAGE", std::clamp<int64_t>(sizes.walks() / (2 * device.processors), fewest_walks, kStageWalks));
-  const int64_t wanted_blocks = TUNE("BLOCKS", 8) * device.processors;
-  const int widest = TUNE("BITS", smaller(floor_log2(stage_walks / smaller<int64_t>(round_up(sizes.trees, kTreesPerThread), 32)),
-                             floor_log2(2 * sizes.samples - 1)));
+  const int64_t walks = TUNE("STAGE", std::clamp<int64_t>(sizes.walks() / (2 * device.processors), fewest_walks, kMostPatchWalks));
+  // Adding rows to the weights' gradient is what bounds the backward pass, so walks that share a leaf are
+  // merged where a patch can be nearly all samples.
+  plan.sorts = TUNE("SORT", pass == Pass::kBackward && walks == kMostPatchWalks && sizes.positions >= 32 && sizes.leaves() <= kMostPatchThreads && sizes.width > 1);
+  const int64_t usual_trees = plan.sorts ? kTreesPerThread : TUNE("TREES", sizes.positions == 1 ? 64 : 32);
+  const int widest = TUNE("BITS", std::min({floor_log2(walks / smaller(round_up(sizes.trees, kTreesPerThread), usual_trees)),
+                               floor_log2(2 * sizes.samples - 1), floor_log2((int64_t{1} << 31) / sizes.trees)}));
 
-  // The widest sheets that leave room for several blocks, if loading them beats reading x in place.
+  // The widest sheet that leaves room for several blocks, if loading it beats reading x in place.
   const bool along_channels = problem.x.has_closer_channels() || sizes.samples == 1;
-  const int64_t column_bytes = (needs_dx ? 2 : 1) * (sizes.channels + 4) * int64_t{sizeof(Real)};
-  const int bits = smaller(widest, floor_log2((TUNE("SHEET", 44) << 10) / column_bytes));
-  detail::shape_patches(plan, sizes, bits, stage_walks, wanted_blocks);
+  const int64_t column_bytes = (sizes.channels + 4) * int64_t{sizeof(Real)};
+  const int64_t room = device.shared_memory_bytes - 13 * kMostPatchWalks * int64_t{sizeof(Real)} / 2;
+  const int bits = plan.sorts ? widest : smaller(widest, floor_log2(smaller(room, TUNE("SHEET", 40) << 10) / column_bytes));
+  detail::shape_patches(plan, sizes, bits, walks);
   const int64_t features_per_sector = along_channels ? 8 : smaller(plan.span, 8);
-  constexpr int64_t kOtherSharedBytes = 28 << 10;
-  if ((column_bytes << bits) + kOtherSharedBytes <= device.shared_memory_bytes &&
-      sizes.channels <= plan.trees_per_group * sizes.depth * features_per_sector * TUNE("REPAY", 1)) {
-    const auto channels = static_cast<int>(sizes.channels);
-    plan.x = {along_channels, channels, 1 << bits};
-    if (needs_dx) plan.dx = {sizes.positions == 1, channels, 1 << bits};
+  if ((column_bytes << bits) <= (plan.sorts ? smaller<int64_t>(room, TUNE("SSHEET", 24) << 10) : room) &&
+      sizes.channels <= plan.trees * sizes.depth * features_per_sector * TUNE("REPAY", 1)) {
+    plan.x = SheetLayout::of(along_channels, static_cast<int>(sizes.channels), 1 << bits);
+    plan.dx = SheetLayout::of(sizes.positions == 1, static_cast<int>(sizes.channels), 1 << bits);
   } else {
-    detail::shape_patches(plan, sizes, widest, stage_walks, wanted_blocks);
+    detail::shape_patches(plan, sizes, widest, walks);
   }
 
-  const int64_t rows_per_warp = divide_up(int64_t{plan.stage_trees} * plan.span, kPatchWarps);
-  plan.piece_rows = static_cast<int>(std::clamp<int64_t>(TUNE("PIECE", 4096) / larger<int64_t>(plan.row, 1), 1, rows_per_warp));
-  plan.packs = sizes.walks() >= TUNE("PACKWALKS", 200000) && sizes.samples * sizes.depth >= TUNE("PACK", 4) * sizes.nodes &&
-               sizes.channels <= UINT32_MAX;
+  plan.sorts &= plan.trees * sizes.leaves() <= kMostPatchWalks;
+  const int64_t walkers = divide_up(plan.trees, kTreesPerThread) << plan.column_bits;
+  plan.thread_bits = larger<int>(TUNE("TBITS", plan.blocks >= 8 * device.processors && plan.walks() * sizes.width <= 4096 ? 7 : 8), floor_log2(2 * walkers - 1));
+  plan.packs = TUNE("PACKS", sizes.samples * sizes.depth >= 4 * sizes.nodes && sizes.channels <= UINT32_MAX &&
+               sizes.walks() * sizes.depth >= (plan.column_bits < 4 ? 2'000'000 : 8'000'000));
   return plan;
 }
 

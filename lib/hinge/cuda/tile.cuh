@@ -68,17 +68,21 @@ class Tile {
     }
   }
 
-  // By one warp: starts fetching the top of a tree that it will walk later.
-  __device__ void prefetch(const Problem<Real>& problem, PackedNodes<Real> packed, int64_t tree, int knob) const {
-    if (tree >= first_tree_ + trees_) return;
-    const auto fetch = [&](const void* data, int64_t bytes) {
-      if (lane() * 32 >= bytes) return;
-      if (knob & 1) asm volatile("prefetch.global.L1 [%0];" ::"l"(static_cast<const char*>(data) + lane() * 32));
-      if (knob & 2) asm volatile("{.reg .b32 t; ld.global.nc.u8 t, [%0];}" ::"l"(static_cast<const char*>(data) + lane() * 32));
+  // By one warp: brings the top of a tree that it will walk later into the L1 cache. The prefetch instruction
+  // stops at L2, so these are real loads, whose result must go to `keep` when the warp can afford to wait.
+  __device__ uint2 prefetch(const Problem<Real>& problem, PackedNodes<Real> packed, int64_t tree, int knob) const {
+    constexpr int kSector = 32;
+    const auto touch = [&](const void* trees, uint32_t tree_bytes) -> unsigned {
+      const auto* own = static_cast<const unsigned char*>(trees) + tree * tree_bytes + lane() * kSector;
+      return lane() * kSector < tree_bytes ? __ldg(own) : 0;
     };
-    fetch(packed.data + tree * (problem.sizes.nodes + 1), (problem.sizes.nodes + 1) * sizeof(*packed.data));
-    const int64_t bytes = problem.sizes.leaves() * size_of(problem.weights.dtype);
-    fetch(static_cast<const char*>(problem.weights.data) + tree * bytes, bytes);
+    if (tree >= first_tree_ + trees_ || problem.sizes.depth > 8 || !knob) return {};
+    return {touch(packed.data, (problem.sizes.nodes + 1) * sizeof(*packed.data)),
+           touch(problem.weights.data, size_of(problem.weights.dtype) << problem.sizes.depth)};
+  }
+
+  __device__ void keep(uint2 prefetched, const Problem<Real>& problem) const {
+    if ((prefetched.x | prefetched.y) == static_cast<unsigned>(-problem.sizes.depth)) *features_ = 0;  // never so
   }
 
   // By one warp: takes the tile through one tree.

@@ -2,7 +2,9 @@
 #include <cstdlib>
 #ifndef MINB
 #define MINB 4
-#define INFLIGHT 4
+#define INFLIGHT 8
+#define FWDB 5
+#define FWDFLIGHT 8
 #endif
 inline long TUNE(const char* name, long fallback) {
   static const bool on = std::getenv("TUNING");

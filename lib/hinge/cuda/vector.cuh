@@ -73,25 +73,13 @@ __device__ void add_if(bool wanted, Vector<Real, Length>* to, const Vector<Real,
 
 #undef SORUS_REDUCE_IF
 
-template <class Real>
-inline constexpr int kLongestVector = sizeof(Real) == sizeof(float) ? 4 : 1;
-
-// The longest that rows of `width` in all the arrays are aligned for.
-template <class Real>
-int longest_vector(int64_t width, std::initializer_list<RealArray<Real>> arrays) {
-  int length = smaller<int>(TUNE("VEC", 4), kLongestVector<Real>);
-  for (const RealArray<Real>& array : arrays) {
-    while (width % length != 0 || !is_aligned(array.data, length * size_of(array.dtype))) length /= 2;
-  }
-  return length;
+// Whether rows of `width` in all the arrays are aligned for vectors of this length.
+template <class... Elements>
+bool fits_vectors(int length, int64_t width, const Elements*... arrays) {
+  return length <= TUNE("VEC", 4) && width % length == 0 && (is_aligned(arrays, length * sizeof(Elements)) && ...);
 }
 
-// By one warp.
-template <class T>
-__device__ void prefetch_to_l2(const T* data, int64_t count) {
-  const int bytes = static_cast<int>(smaller<int64_t>(count * sizeof(T), 8192));
-  for (int at = threadIdx.x % 32 * 128; at < bytes; at += 32 * 128) asm volatile("prefetch.global.L2 [%0];" ::"l"(reinterpret_cast<const char*>(data) + at));
-}
+__device__ inline void prefetch_to_l2(const void* data) { asm volatile("prefetch.global.L2 [%0];" ::"l"(data)); }
 
 // Hides how a pointer was computed. Otherwise the compiler takes it apart, and redoes the sum at each use.
 template <class T>

@@ -26,12 +26,13 @@ __global__ void __launch_bounds__(1024) forward_tiles(const __grid_constant__ Pr
   tile.load(problem.x);
   OrdinalWatch<Kind> watch;
   const auto outputs_of = [&](int64_t tree, Real(&values)[Runs]) {
-    tile.prefetch(problem, packed, tree + tile.warps(), grid.knob);
+    const uint2 ahead = tile.prefetch(problem, packed, tree + tile.warps(), grid.knob);
     const auto routes = tile.template route<Kind, Keep::kMagnitude>(sizes.depth, packed.of_tree(sizes, tree));
     watch.see(problem, routes, [&](int) { return tree; });
     load_leaves(problem, tree, routes, values);
 #pragma unroll
     for (int run = 0; run < Runs; ++run) values[run] *= routes.margin[run];
+    tile.keep(ahead, problem);
   };
   Real values[Runs];
 

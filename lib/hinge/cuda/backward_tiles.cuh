@@ -1,7 +1,7 @@
 // The backward pass for leaves of one output: one kernel walks a tile and sums all three gradients on chip.
 #pragma once
 
-#include "hinge/cuda/forward_scalar.cuh"
+#include "hinge/cuda/forward_tiles.cuh"
 #include "hinge/cuda/gradients.cuh"
 
 namespace sorus::hinge::gpu {
@@ -59,18 +59,18 @@ __device__ void emit_tile(const Tile<Real, Runs>& tile, const Sizes& sizes, Real
     tile.toggle_skew(sums);
     __syncthreads();
     for (int at = tile.warp(); at < tile.count(); at += tile.warps()) {
-      Real* row = dx + (tile.first() + at) * channels;
-      for (int channel = tile.lane(); channel < channels; channel += kWarp) emit(row + channel, sums[tile.skewed(channel, at)], is_shared);
+      emit(dx + (tile.first() + at) * channels + tile.lane(), kWarp, (channels - tile.lane() + kWarp - 1) / kWarp, is_shared,
+           [&](int i) { return sums[tile.skewed(i * kWarp + tile.lane(), at)]; });
     }
     return;
   }
   __syncthreads();
   const int at = threadIdx.x % tile.kSamples;
   if (at >= tile.count()) return;
-  dx += sizes.start_of(tile.first() + at, channels);
-  for (int channel = threadIdx.x / tile.kSamples; channel < channels; channel += blockDim.x / tile.kSamples) {
-    emit(dx + channel * sizes.positions, sums[channel * tile.kSamples + at], is_shared);
-  }
+  const int first = threadIdx.x / tile.kSamples;
+  const int step = blockDim.x / tile.kSamples;
+  emit(dx + sizes.start_of(tile.first() + at, channels) + first * sizes.positions, step * sizes.positions,
+       (channels - first + step - 1) / step, is_shared, [&](int i) { return sums[threadIdx.x + i * blockDim.x]; });
 }
 
 template <class Kind, class Real, int Runs>
@@ -94,7 +94,7 @@ __global__ void __launch_bounds__(1024)
 
   OrdinalWatch<Kind> watch;
   const auto add_tree = [&](int64_t tree, const Real(&upstream)[Runs]) {
-    tile.prefetch(problem, packed, tree + tile.warps(), grid.knob);
+    const uint2 ahead = tile.prefetch(problem, packed, tree + tile.warps(), grid.knob);
     const auto nodes = packed.of_tree(sizes, tree);
     const auto routes = tile.template route<Kind, Keep::kNode>(sizes.depth, nodes);
     watch.see(problem, routes, [&](int) { return tree; });
@@ -110,6 +110,7 @@ __global__ void __launch_bounds__(1024)
 #pragma unroll
     for (int run = 0; run < Runs; ++run) values[run] = -slope_of(routes.margin[run], leaves[run] * upstream[run]);
     if (gradients.thresholds) node_bins.add(gradients.thresholds + tree * sizes.nodes, routes.node, values, own_runs);
+    tile.keep(ahead, problem);
     if (!gradients.x) return;
     // Columns past the end are summed too, and never read.
 #pragma unroll
@@ -134,12 +135,19 @@ __global__ void __launch_bounds__(1024)
       const int trees = smaller(tile.trees() - first, kStagedTrees);
       if (tile.lane() < trees) {
         grad.with_type([&](const auto* typed) {
-          typed += tile.first_tree() + first + tile.lane();
-#pragma unroll 4
-          for (int at = tile.warp(); at < tile.kSamples; at += tile.warps()) {
-            const auto* from = typed + tile.sample(at) * sizes.trees;
-            staged[tile.lane() * kPitch + at] = Real(load_constant(from));
-            if ((grid.knob & 4) && first + kStagedTrees + tile.lane() < tile.trees()) asm volatile("prefetch.global.L2 [%0];" ::"l"(from + kStagedTrees));
+          typed += (tile.first() + tile.warp()) * sizes.trees + tile.first_tree() + first + tile.lane();
+          const int64_t step = tile.warps() * sizes.trees;
+          const bool has_next = first + kStagedTrees + tile.lane() < tile.trees();
+          for (int at = tile.warp(); at < tile.kSamples; at += Runs * tile.warps()) {
+            Real loaded[Runs] = {};
+#pragma unroll
+            for (int i = 0; i < Runs; ++i, typed += step) {
+              if (at + i * tile.warps() >= tile.count()) continue;
+              loaded[i] = Real(load_constant(typed));
+              if (has_next) prefetch_to_l2(typed + kStagedTrees);
+            }
+#pragma unroll
+            for (int i = 0; i < Runs; ++i) staged[tile.lane() * kPitch + at + i * tile.warps()] = loaded[i];
           }
         });
       }

@@ -1,0 +1,166 @@
+// The backward pass by patches.
+#pragma once
+
+#include "hinge/cuda/backward_rows.cuh"
+#include "hinge/cuda/gradients.cuh"
+#include "hinge/cuda/patch.cuh"
+
+namespace sorus::hinge::gpu {
+
+// How a block of the backward pass divides its shared memory.
+template <class Real>
+struct BackwardMemory {
+  GradientJob<Real>* jobs;
+  Real* dots;  // one for each job; before that, the counters that sort the jobs
+  Real* bins;  // for each tree's first nodes, which most walks share: as many as the patch has columns
+  Real* sheet;  // of x, and then of dx
+  Real* end;
+
+  SORUS_INLINE BackwardMemory(const PatchPlan& plan, void* memory)
+      : jobs(static_cast<GradientJob<Real>*>(memory)),
+        dots(reinterpret_cast<Real*>(jobs + padded(plan.walks()))),
+        bins(dots + (plan.sorts ? kMostPatchWalks + 1 : plan.walks())),
+        sheet(bins + plan.walks()),
+        end(sheet + plan.x.size) {}
+
+  static int64_t bytes(const PatchPlan& plan) {
+    return padded(plan.walks()) * sizeof(GradientJob<Real>) +
+           ((plan.sorts ? kMostPatchWalks + 1 : plan.walks()) + plan.walks() + plan.x.size) * sizeof(Real);
+  }
+};
+
+// By the whole block, with counters that start at zero: numbers the walks so that those of one leaf are
+// consecutive.
+template <class Patch, class Real>
+__device__ __forceinline__ void sort_by_leaf(const Patch& patch, const PatchRoutes<Real>& routes, int* counters,
+                                             int (&jobs)[kTreesPerThread]) {
+#pragma unroll
+  for (int lane = 0; lane < kTreesPerThread; ++lane) {
+    jobs[lane] = patch.has(lane) ? atomicAdd(counters + patch.leaf(routes, lane), 1) : -1;
+  }
+  __syncthreads();
+  // The order of the leaves is free, so each one's first walk just claims a range for all of them.
+#pragma unroll
+  for (int lane = 0; lane < kTreesPerThread; ++lane) {
+    int& counter = counters[patch.leaf(routes, lane)];
+    if (jobs[lane] == 0) counter = atomicAdd(counters + kMostPatchWalks, counter);
+  }
+  __syncthreads();
+#pragma unroll
+  for (int lane = 0; lane < kTreesPerThread; ++lane) {
+    if (patch.has(lane)) jobs[lane] += counters[patch.leaf(routes, lane)];
+  }
+}
+
+// By the whole block: adds each walk's slope to the gradients of x and of the thresholds.
+template <class Weight, class Data, class Real>
+__device__ __forceinline__ void spread_slopes(const Problem<Real>& problem, const PatchPlan& plan, PackedNodes<Real> packed,
+                                              const int (&jobs)[kTreesPerThread], const Gradients<Real>& gradients) {
+  const Sizes& sizes = problem.sizes;
+  const Patch<Weight, Data> patch(problem, plan);
+  const BackwardMemory<Real> memory(plan, shared_memory<char>());
+  Real* dthresholds = gradients.thresholds + patch.first_tree() * sizes.nodes;
+  const bool has_dx_sheet = gradients.x && plan.dx.size > 0;
+
+  if (patch.has(0)) {
+    uint32_t nodes[kTreesPerThread];
+    Real slopes[kTreesPerThread];
+    int64_t channels[kTreesPerThread];
+#pragma unroll
+    for (int lane = 0; lane < kTreesPerThread; ++lane) {
+      const int job = patch.has(lane) ? jobs[lane] : jobs[0];
+      nodes[lane] = memory.jobs[padded(job)].node;
+      slopes[lane] = slope_of(memory.jobs[padded(job)].margin, sizes.width > 0 ? memory.dots[job] : 0);
+    }
+    with_nodes<Weight>(problem, packed, patch.first_tree(), [&](const auto& nodes_of) {
+#pragma unroll
+      for (int lane = 0; lane < kTreesPerThread; ++lane) channels[lane] = nodes_of(patch.tree(lane))(nodes[lane]).channel;
+    });
+    Real* own_dx = has_dx_sheet ? nullptr : gradients.x + sizes.start_of(patch.sample(), sizes.channels);
+#pragma unroll
+    for (int lane = 0; lane < kTreesPerThread; ++lane) {
+      if (!patch.has(lane)) continue;
+      if (gradients.thresholds && nodes[lane] >> plan.column_bits == 0) {
+        atomicAdd(memory.bins + (patch.tree(lane) << plan.column_bits) + nodes[lane], -slopes[lane]);
+      } else {
+        add_if(gradients.thresholds, dthresholds + patch.tree(lane) * sizes.nodes + nodes[lane], -slopes[lane]);
+      }
+      if (has_dx_sheet) {
+        const int cell = static_cast<int>(channels[lane]) * plan.dx.channel_pitch + patch.column() * plan.dx.column_pitch;
+        atomicAdd(memory.sheet + cell, slopes[lane]);
+      } else {
+        add_if(gradients.x, own_dx + channels[lane] * sizes.positions, slopes[lane]);
+      }
+    }
+  }
+  __syncthreads();
+
+  for (int i = threadIdx.x; i < plan.walks(); i += blockDim.x) {
+    add_if(memory.bins[i] != 0, dthresholds + (i >> plan.column_bits) * sizes.nodes + patch.column(), memory.bins[i]);
+  }
+  if (!has_dx_sheet) return;
+  const auto share = patch.share_of(plan.dx);
+  emit(gradients.x + sizes.start_of(share.sample, sizes.channels) + share.first_channel * sizes.positions,
+       share.step * sizes.positions, share.cells, plan.groups > 1,
+       [&](int i) { return memory.sheet[share.first_cell + i * share.cell_step]; });
+}
+
+template <class Kind, class Real, class Weight, class Data, int Length, int Chunks>
+__global__ void __launch_bounds__(kMostPatchThreads, MINB)
+    backward_patches(const __grid_constant__ Problem<Real> problem, const __grid_constant__ PatchPlan plan,
+                     PackedNodes<Real> packed, Teams teams, const Vector<Weight, Length>* weights,
+                     const Vector<Data, Length>* grad, Gradients<Real> all_gradients) {
+  const Sizes& sizes = problem.sizes;
+  const Patch<Weight, Data> patch(problem, plan);
+  const BackwardMemory<Real> memory(plan, shared_memory<char>());
+  for (Real* sum = memory.dots + threadIdx.x; sum < memory.sheet; sum += blockDim.x) *sum = 0;
+  patch.load_x(memory.sheet);
+  const PatchRoutes<Real> routes = patch.template route<Kind, Keep::kNode>(memory.sheet, packed);
+
+  int jobs[kTreesPerThread];
+  if (plan.sorts) sort_by_leaf(patch, routes, reinterpret_cast<int*>(memory.dots), jobs);
+#pragma unroll
+  for (int lane = 0; lane < kTreesPerThread; ++lane) {
+    const auto place = patch.place(lane);
+    if (!plan.sorts) jobs[lane] = place.run * patch.run_rows() + place.row;
+    if (!patch.has(lane)) continue;
+    const auto row = static_cast<uint32_t>(place.run * patch.run_stride() + place.row);
+    memory.jobs[padded(jobs[lane])] = {routes.margin[lane], patch.leaf(routes, lane), row, routes.node[lane]};
+  }
+  __syncthreads();
+
+  const Gradients<Real> gradients = all_gradients.of_block(sizes);
+#pragma unroll 4
+  for (Real* sum = memory.sheet + threadIdx.x; sum < memory.end; sum += blockDim.x) *sum = 0;
+  const int64_t first_leaf = sizes.weight_row(patch.first_tree(), 0);
+  visit_rows<Chunks>(memory.jobs, memory.dots, patch.walks(), teams, weights + first_leaf * teams.row,
+                     grad + patch.first_walk() * teams.row,
+                     gradients.weights ? gradients.weights + first_leaf * sizes.width : nullptr);
+  if (!gradients.x && !gradients.thresholds) return;
+  __syncthreads();
+  spread_slopes<Weight, Data>(problem, plan, packed, jobs, gradients);
+}
+
+template <class Kind, class Real>
+void backward_by_patches(const Context& context, const Problem<Real>& problem, RealArray<Real> grad, Gradients<Real> gradients) {
+  const Sizes& sizes = problem.sizes;
+  const PatchPlan plan = plan_patches(problem, context.device(), Pass::kBackward);
+  const bool writes_all_of_dx = plan.dx.size > 0 && plan.groups == 1;
+  const Preparation<Real> prepared(context, problem, plan.packs, gradients.zeroing(sizes, !writes_all_of_dx));
+  const cuda::Grid grid = {plan.blocks, plan.threads(), BackwardMemory<Real>::bytes(plan)};
+
+  dispatch_stored(problem.weights, grad, [&]<class Weight, class Data>(const Weight* weights, const Data* rows) {
+    const auto launch = [&]<int Length, int Chunks>() {
+      cuda::launch(context, backward_patches<Kind, Real, Weight, Data, Length, Chunks>, grid, problem, plan, prepared.nodes(),
+                   Teams(sizes.width / Length), reinterpret_cast<const Vector<Weight, Length>*>(weights),
+                   reinterpret_cast<const Vector<Data, Length>*>(rows), gradients);
+    };
+    if constexpr (sizeof(Real) == sizeof(float)) {
+      if (fits_vectors(2, sizes.width, weights, rows, gradients.weights)) return launch.template operator()<2, 1>();
+      if (sizes.width > TUNE("CHUNKS", kWarp)) return launch.template operator()<1, 2>();
+    }
+    launch.template operator()<1, 1>();
+  });
+}
+
+}  // namespace sorus::hinge::gpu
