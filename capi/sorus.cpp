@@ -51,8 +51,8 @@ const char* sorus_version() { return SORUS_VERSION; }
 int sorus_check_abi(int32_t major, int32_t minor, SorusError* error) {
   return guard(error, [&] {
     if (major == SORUS_ABI_MAJOR && minor <= SORUS_ABI_MINOR) return;
-    fail(SORUS_ERROR_PLUGIN, "the program needs ABI version ", major, ".", minor, ", but libsorus ", SORUS_VERSION,
-         " has ", SORUS_ABI_MAJOR, ".", SORUS_ABI_MINOR);
+    fail(SORUS_ERROR_PLUGIN, "the program needs ABI version ", major, ".", minor, ", but libsorus ",
+         SORUS_VERSION, " has ", SORUS_ABI_MAJOR, ".", SORUS_ABI_MINOR);
   });
 }
 
@@ -79,7 +79,8 @@ int sorus_load_plugin(const char* path, SorusError* error) {
   return guard(error, [&] { core::load_plugin(&given(path, "path")); });
 }
 
-int sorus_infer(const SorusOperation* operation, const SorusCall* call, SorusShape* shapes, SorusError* error) {
+int sorus_infer(const SorusOperation* operation, const SorusCall* call, SorusShape* shapes,
+                SorusError* error) {
   return guard_operation(operation, error, [&](const SorusOperation& known) {
     core::infer(known, given(call, "call"), &given(shapes, "shapes"));
   });
@@ -133,8 +134,8 @@ int sorus_tensor_create(const DLTensor* prototype, void* stream, SorusTensor** t
 }
 
 int sorus_copy(SorusTensor* destination, const SorusTensor* source, void* stream, SorusError* error) {
-  return guard(error,
-               [&] { core::copy_tensor(given(destination, "destination"), given(source, "source"), stream); });
+  return guard(
+      error, [&] { core::copy_tensor(given(destination, "destination"), given(source, "source"), stream); });
 }
 
 int sorus_synchronize(DLDevice device, void* stream, SorusError* error) {
@@ -145,12 +146,14 @@ int sorus_synchronize(DLDevice device, void* stream, SorusError* error) {
 }
 
 int sorus_stream_create(DLDevice device, void** stream, SorusError* error) {
-  return guard_device(device, error,
-                      [&](const ActiveDevice& active) { checked(active->create_stream, &given(stream, "stream")); });
+  return guard_device(device, error, [&](const ActiveDevice& active) {
+    checked(active->create_stream, &given(stream, "stream"));
+  });
 }
 
 int sorus_stream_destroy(DLDevice device, void* stream, SorusError* error) {
-  return guard_device(device, error, [&](const ActiveDevice& active) { checked(active->destroy_stream, stream); });
+  return guard_device(device, error,
+                      [&](const ActiveDevice& active) { checked(active->destroy_stream, stream); });
 }
 
 int sorus_stream_order(DLDevice device, void* waiter, void* producer, SorusError* error) {

@@ -156,8 +156,9 @@ typedef struct SorusAllocator {
 typedef struct SorusStatus SorusStatus;
 
 enum SorusCallFlags {
-  SORUS_ONE_BASED = 1,    /* indices, and positions in errors, count from 1 */
-  SORUS_REVERSED_AXES = 2 /* errors give shapes and positions last axis first, as column-major callers see them */
+  SORUS_ONE_BASED = 1, /* indices, and positions in errors, count from 1 */
+  SORUS_REVERSED_AXES =
+      2 /* errors give shapes and positions last axis first, as column-major callers see them */
 };
 
 /* A value of SorusCall.needs that asks for no output. */

@@ -57,7 +57,8 @@ typedef struct SorusServices {
   int (*allocate)(const SorusContext* context, size_t bytes, void** data, SorusError* error);
   void (*free)(const SorusContext* context, void* data);
   /* Splits [0, count) among the CPU threads, in pieces of at least `grain` items. */
-  void (*parallel_for)(const SorusContext* context, int64_t count, int64_t grain, SorusTask task, void* closure);
+  void (*parallel_for)(const SorusContext* context, int64_t count, int64_t grain, SorusTask task,
+                       void* closure);
   /* Waits for the stream and copies from the device to the host. Fails during graph capture. */
   int (*read)(const SorusContext* context, void* host, const void* device, size_t bytes, SorusError* error);
   /* Allocates an output that has a dynamic axis and no buffer, and updates its view. */

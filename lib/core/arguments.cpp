@@ -15,31 +15,38 @@ void check_call(const SorusOperation& operation, const SorusCall& call) {
     fail(SORUS_ERROR_TYPE, "expected at most ", operation.input_count, " inputs, found ", call.input_count);
   }
   if (call.output_count < 0 || call.output_count > operation.output_count) {
-    fail(SORUS_ERROR_TYPE, "expected at most ", operation.output_count, " outputs, found ", call.output_count);
+    fail(SORUS_ERROR_TYPE, "expected at most ", operation.output_count, " outputs, found ",
+         call.output_count);
   }
-  if (call.input_count > 0 && !call.inputs) fail(SORUS_ERROR_VALUE, "call.inputs: expected an array, found NULL");
-  if (call.options_given && !call.options) fail(SORUS_ERROR_VALUE, "call.options: expected an array, found NULL");
+  if (call.input_count > 0 && !call.inputs)
+    fail(SORUS_ERROR_VALUE, "call.inputs: expected an array, found NULL");
+  if (call.options_given && !call.options)
+    fail(SORUS_ERROR_VALUE, "call.options: expected an array, found NULL");
   if (call.options_given >> operation.option_count) {
-    fail(SORUS_ERROR_VALUE, "call.options_given: expected bits for ", operation.option_count, " options, found ",
-         call.options_given);
+    fail(SORUS_ERROR_VALUE, "call.options_given: expected bits for ", operation.option_count,
+         " options, found ", call.options_given);
   }
   if ((call.needs & ~SORUS_NEEDS_NOTHING) >> call.output_count) {
-    fail(SORUS_ERROR_VALUE, "call.needs: expected bits for ", call.output_count, " outputs, found ", call.needs);
+    fail(SORUS_ERROR_VALUE, "call.needs: expected bits for ", call.output_count, " outputs, found ",
+         call.needs);
   }
-  if (call.flags & ~kKnownFlags) fail(SORUS_ERROR_VALUE, "call.flags: expected known flags, found ", call.flags);
+  if (call.flags & ~kKnownFlags)
+    fail(SORUS_ERROR_VALUE, "call.flags: expected known flags, found ", call.flags);
 }
 
 void check_option(const SorusOption& option, const SorusValue& value) {
   const auto require_up_to = [&](int64_t most, const char* what) {
     if (value.integer < 0 || value.integer > most) {
-      fail(SORUS_ERROR_VALUE, option.name, ": expected ", what, " from 0 to ", most, ", found ", value.integer);
+      fail(SORUS_ERROR_VALUE, option.name, ": expected ", what, " from 0 to ", most, ", found ",
+           value.integer);
     }
   };
   if (option.kind == SORUS_OPTION_BOOL) require_up_to(1, "a bool");
   if (option.kind == SORUS_OPTION_CHOICE) require_up_to(option.choice_count - 1, "a choice");
   if (option.kind == SORUS_OPTION_INTS) {
     require_up_to(SORUS_MAX_AXES, "a list with a length");
-    if (value.integer > 0 && !value.list) fail(SORUS_ERROR_VALUE, option.name, ": expected a list, found NULL");
+    if (value.integer > 0 && !value.list)
+      fail(SORUS_ERROR_VALUE, option.name, ": expected a list, found NULL");
   }
 }
 
@@ -85,7 +92,8 @@ void CheckedCall::accept_inputs() {
 void CheckedCall::require_device(const SorusTensor& tensor, const char* name) const {
   const DLDevice device = executing_device(tensor.dl_tensor.device);
   if (device == context.device || (is_managed(tensor) && context.device.device_type == kDLCUDA)) return;
-  fail(SORUS_ERROR_VALUE, name, ": expected the device of the other tensors, ", context.device, ", found ", device);
+  fail(SORUS_ERROR_VALUE, name, ": expected the device of the other tensors, ", context.device, ", found ",
+       device);
 }
 
 void CheckedCall::accept_options() {
@@ -113,7 +121,8 @@ void CheckedCall::infer_shapes() {
     if (!computes(i)) continue;
     check_prototype({nullptr, context.device, shape.ndim, shape.dtype, shape.shape, nullptr, 0},
                     operation.outputs[i].name);
-    if (shape.dynamic_axis >= shape.ndim) fail(SORUS_ERROR_INTERNAL, "the plugin named an axis that does not exist");
+    if (shape.dynamic_axis >= shape.ndim)
+      fail(SORUS_ERROR_INTERNAL, "the plugin named an axis that does not exist");
   }
 }
 
@@ -123,7 +132,8 @@ void CheckedCall::accept_given_outputs() {
     const SorusTensor* tensor = given_output(i);
     if (!tensor || !(context.needs >> i & 1)) continue;
     if (!computes(i)) {
-      fail(SORUS_ERROR_VALUE, operation.outputs[i].name, ": these inputs give no such output, but one was given");
+      fail(SORUS_ERROR_VALUE, operation.outputs[i].name,
+           ": these inputs give no such output, but one was given");
     }
     accept_output(i, *tensor);
     require_apart(i);

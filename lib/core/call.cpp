@@ -26,7 +26,8 @@ SorusKernel kernel_for(const SorusOperation& operation, DLDevice device) {
 SorusAllocator checked_allocator(const SorusAllocator* allocator) {
   if (!allocator) return {};
   if (allocator->size < sizeof *allocator) {
-    fail(SORUS_ERROR_VALUE, "allocator.size: expected at least ", sizeof *allocator, ", found ", allocator->size);
+    fail(SORUS_ERROR_VALUE, "allocator.size: expected at least ", sizeof *allocator, ", found ",
+         allocator->size);
   }
   if (!allocator->scratch != !allocator->release) {
     fail(SORUS_ERROR_VALUE, "allocator: expected both scratch and release or neither, found only one");
@@ -67,7 +68,8 @@ class Execution : SorusContext {
     choose_fault_record();
     for (int i = 0; i < operation->input_count; ++i) {
       SorusView& view = arguments_.inputs[i];
-      if (needs_stand_in(operation->inputs[i], view, arguments_.input_geometry[i])) add_stand_in(view, true, false);
+      if (needs_stand_in(operation->inputs[i], view, arguments_.input_geometry[i]))
+        add_stand_in(view, true, false);
     }
     for (int i = 0; i < operation->output_count; ++i) {
       if (!arguments_.computes(i)) continue;
@@ -104,7 +106,8 @@ class Execution : SorusContext {
     if (!(operation->flags & SORUS_CHECKS_INDICES)) return;
     if (const SorusStatus* status = arguments_.call.status) {
       if (status->device != device) {
-        fail(SORUS_ERROR_VALUE, "status: expected one for the device ", device, ", found one for ", status->device);
+        fail(SORUS_ERROR_VALUE, "status: expected one for the device ", device, ", found one for ",
+             status->device);
       }
       fault = status->fault;
     } else if (on_host()) {
@@ -178,7 +181,8 @@ class Execution : SorusContext {
   }
 
   void free(void* data) {
-    if (reinterpret_cast<uintptr_t>(data) - reinterpret_cast<uintptr_t>(stack_scratch_) < kStackScratchBytes) return;
+    if (reinterpret_cast<uintptr_t>(data) - reinterpret_cast<uintptr_t>(stack_scratch_) < kStackScratchBytes)
+      return;
     if (allocator_.release) return allocator_.release(allocator_.context, data, device, stream);
     active_->free(active_.id(), data, stream);
   }
@@ -200,12 +204,14 @@ class Execution : SorusContext {
   static void serve_allocate_output(const SorusContext* context, int32_t index, int64_t length) {
     Execution& self = of(context);
     if (index < 0 || index >= SORUS_MAX_ARGUMENTS || !(self.unsized >> index & 1)) {
-      fail(SORUS_ERROR_INTERNAL, "the kernel tried to allocate output ", index, ", which does not await that");
+      fail(SORUS_ERROR_INTERNAL, "the kernel tried to allocate output ", index,
+           ", which does not await that");
     }
     SorusShape& shape = self.arguments_.shapes[index];
     int64_t& bound = shape.shape[std::exchange(shape.dynamic_axis, -1)];
     if (length < 0 || length > bound) {
-      fail(SORUS_ERROR_INTERNAL, "the kernel asked for a length of ", length, ", outside its bound of ", bound);
+      fail(SORUS_ERROR_INTERNAL, "the kernel asked for a length of ", length, ", outside its bound of ",
+           bound);
     }
     bound = length;
     self.unsized &= ~(1U << index);
@@ -253,7 +259,8 @@ void infer(const SorusOperation& operation, const SorusCall& call, SorusShape* s
 
 void run(const SorusOperation& operation, const SorusCall& call) {
   CheckedCall arguments(operation, call);
-  if (call.output_count > 0 && !call.outputs) fail(SORUS_ERROR_VALUE, "call.outputs: expected an array, found NULL");
+  if (call.output_count > 0 && !call.outputs)
+    fail(SORUS_ERROR_VALUE, "call.outputs: expected an array, found NULL");
   arguments.accept_given_outputs();
   Execution(arguments).run();
 }

@@ -47,7 +47,8 @@ class End {
   int64_t strides_[SORUS_MAX_AXES];
 };
 
-void copy_across(DLDevice to_device, const Operand& to, DLDevice from_device, const Operand& from, void* stream) {
+void copy_across(DLDevice to_device, const Operand& to, DLDevice from_device, const Operand& from,
+                 void* stream) {
   const bool from_host = from_device.device_type == kDLCPU;
   const ActiveDevice mover(from_host ? to_device : from_device);
   mover.require_not_capturing(stream, "copy between devices before or after it");

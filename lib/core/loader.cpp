@@ -59,6 +59,15 @@ void check_operation(const SorusOperation* operation) {
     fail(SORUS_ERROR_PLUGIN, operation->name, " must have at most ", SORUS_MAX_ARGUMENTS,
          " each of inputs, outputs and options, all with names");
   }
+  for (const SorusOption& option : std::span(operation->options, operation->option_count)) {
+    const bool has_choices = option.choice_count > 0 && option.choices &&
+                             std::count(option.choices, option.choices + option.choice_count, nullptr) == 0;
+    if (option.kind < SORUS_OPTION_BOOL || option.kind > SORUS_OPTION_INTS ||
+        (option.kind == SORUS_OPTION_CHOICE && !has_choices)) {
+      fail(SORUS_ERROR_PLUGIN, operation->name, "'s option ", option.name,
+           " lacks a known kind or its choices");
+    }
+  }
   const SorusImplementation* code = operation->implementation;
   if (!code || code->size < sizeof *code || !code->infer || operation->device_count < 1 ||
       !operation->device_types || !code->kernels ||
@@ -82,7 +91,8 @@ std::vector<std::string> plugin_folders() {
 }
 
 std::vector<std::string> plugin_files(const std::string& folder) {
-  if (fs::path(folder).is_relative()) fail(SORUS_ERROR_PLUGIN, "SORUS_PLUGIN_PATH takes only absolute folders");
+  if (fs::path(folder).is_relative())
+    fail(SORUS_ERROR_PLUGIN, "SORUS_PLUGIN_PATH takes only absolute folders");
   std::vector<std::string> files;
   for (const auto& entry : fs::directory_iterator(folder)) {
     const std::string name = entry.path().filename();
@@ -103,8 +113,8 @@ const SorusPlugin& open_plugin(const std::string& path) {
   const SorusPlugin* plugin = entry();
   if (!plugin) fail(SORUS_ERROR_PLUGIN, "it failed to start: sorus_plugin returned NULL");
   if (plugin->abi_major != SORUS_PLUGIN_ABI_MAJOR || plugin->abi_minor > SORUS_PLUGIN_ABI_MINOR) {
-    fail(SORUS_ERROR_PLUGIN, "expected plugin ABI version ", SORUS_PLUGIN_ABI_MAJOR, ".", SORUS_PLUGIN_ABI_MINOR,
-         ", found ", plugin->abi_major, ".", plugin->abi_minor);
+    fail(SORUS_ERROR_PLUGIN, "expected plugin ABI version ", SORUS_PLUGIN_ABI_MAJOR, ".",
+         SORUS_PLUGIN_ABI_MINOR, ", found ", plugin->abi_major, ".", plugin->abi_minor);
   }
   if (plugin->size < sizeof *plugin || !plugin->name || plugin->operation_count < 0 ||
       (plugin->operation_count > 0 && !plugin->operations) ||

@@ -50,7 +50,8 @@ void require_writable(const SorusTensor& tensor, const Operand& output) {
     fail(SORUS_ERROR_VALUE, output.name, ": expected a writable output, found a read-only tensor");
   }
   if (!output.geometry.compact && may_overlap_itself(output.view)) {
-    fail(SORUS_ERROR_VALUE, output.name, ": expected an output with distinct elements, found strides that overlap");
+    fail(SORUS_ERROR_VALUE, output.name,
+         ": expected an output with distinct elements, found strides that overlap");
   }
 }
 
@@ -70,8 +71,8 @@ void require_interleaved(const Operand& output, const Operand& other) {
       if (period > 0 && lie_in_separate_bands(low, high, period)) return;
     }
   }
-  fail(SORUS_ERROR_VALUE, output.name, ": expected an output with memory of its own, found one that overlaps ",
-       other.name);
+  fail(SORUS_ERROR_VALUE, output.name,
+       ": expected an output with memory of its own, found one that overlaps ", other.name);
 }
 
 }  // namespace sorus::core

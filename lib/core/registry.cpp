@@ -54,7 +54,8 @@ class Registry {
     const SorusProvider* provider = plugin.provider;
     if (provider && (provider->device_type <= kDLCPU || provider->device_type >= kDeviceTypes ||
                      providers[provider->device_type])) {
-      fail(SORUS_ERROR_PLUGIN, "device type ", provider->device_type, " is invalid or already has a provider");
+      fail(SORUS_ERROR_PLUGIN, "device type ", provider->device_type,
+           " is invalid or already has a provider");
     }
     // On a copy, so that a clash leaves none of the plugin's operations behind.
     std::vector<const SorusOperation*> grown = operations_;
@@ -73,8 +74,9 @@ class Registry {
   template <class Body>
   bool remembering_failure(const std::string& path, Body body) {
     if (guard(&last_failure_, body) == SORUS_OK) return true;
-    const bool known = std::ranges::any_of(
-        entries_, [&](const Entry& entry) { return entry.path == path && entry.failure == last_failure_.message; });
+    const bool known = std::ranges::any_of(entries_, [&](const Entry& entry) {
+      return entry.path == path && entry.failure == last_failure_.message;
+    });
     if (!known) record({nullptr, path.substr(path.rfind('/') + 1), path, last_failure_.message, {}});
     return false;
   }
@@ -91,8 +93,12 @@ class Registry {
   }
 
   const SorusOperation* find(std::string_view name) const { return named(operations_, name); }
-  const SorusOperation* operation_at(size_t at) const { return at < operations_.size() ? operations_[at] : nullptr; }
-  const SorusPluginInfo* plugin_at(size_t at) const { return at < entries_.size() ? &entries_[at].info : nullptr; }
+  const SorusOperation* operation_at(size_t at) const {
+    return at < operations_.size() ? operations_[at] : nullptr;
+  }
+  const SorusPluginInfo* plugin_at(size_t at) const {
+    return at < entries_.size() ? &entries_[at].info : nullptr;
+  }
 
  private:
   static const SorusOperation* named(const std::vector<const SorusOperation*>& among, std::string_view name) {
@@ -135,7 +141,8 @@ void load_plugin(const char* path) {
 const SorusOperation& find_operation(const char* name) {
   const Locked registry;
   const SorusOperation* operation = registry->find(name);
-  if (!operation) fail(SORUS_ERROR_PLUGIN, "no plugin has an operation named '", name, "'", registry->failures());
+  if (!operation)
+    fail(SORUS_ERROR_PLUGIN, "no plugin has an operation named '", name, "'", registry->failures());
   return *operation;
 }
 

@@ -12,19 +12,23 @@ namespace sorus::core {
 namespace {
 
 Error describe(const SorusFault& fault) {
+  if (fault.input < 0 || fault.input >= fault.operation->input_count) {
+    return {SORUS_ERROR_INTERNAL,
+            join(fault.operation->name, ": the kernel blamed an input that does not exist")};
+  }
   const int64_t base = fault.call_flags & SORUS_ONE_BASED ? 1 : 0;
   const int32_t axes = std::clamp(fault.position_axes, 0, SORUS_POSITION_AXES);
   int64_t position[SORUS_POSITION_AXES] = {};
   std::transform(fault.position, fault.position + axes, position, [&](int64_t at) { return at + base; });
   if (fault.call_flags & SORUS_REVERSED_AXES) std::reverse(position, position + axes);
 
-  const std::string expected = fault.expected    ? fault.expected
-                               : fault.limit > 0 ? join("an index from ", base, " to ", fault.limit - 1 + base)
-                                                 : "no index into an empty axis";
-  Error error(SORUS_ERROR_INDEX,
-              join(fault.operation->name, ": ", fault.operation->inputs[fault.input].name,
-                   list_text({position, static_cast<size_t>(axes)}, 0), ": expected ", expected, ", found ",
-                   fault.found));
+  const std::string expected = fault.expected ? fault.expected
+                               : fault.limit > 0
+                                   ? join("an index from ", base, " to ", fault.limit - 1 + base)
+                                   : "no index into an empty axis";
+  Error error(SORUS_ERROR_INDEX, join(fault.operation->name, ": ", fault.operation->inputs[fault.input].name,
+                                      list_text({position, static_cast<size_t>(axes)}, 0), ": expected ",
+                                      expected, ", found ", fault.found));
   error.record.position_axes = axes;
   std::ranges::copy(position, error.record.position);
   return error;

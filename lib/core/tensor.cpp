@@ -1,7 +1,5 @@
 #include "core/tensor.hpp"
 
-#include <bit>
-
 namespace sorus::core {
 namespace {
 
@@ -9,7 +7,7 @@ namespace {
 constexpr int64_t kMaxSpanBytes = int64_t{1} << 60;
 
 bool is_known(DLDataType dtype) {
-  if (dtype.lanes != 1 || !std::has_single_bit(dtype.bits)) return false;
+  if (dtype.lanes != 1 || (dtype.bits & (dtype.bits - 1)) != 0) return false;
   switch (dtype.code) {
     case kDLInt:
     case kDLUInt:
@@ -85,7 +83,8 @@ SorusView check_tensor(const SorusTensor& tensor, const char* name, Geometry& ge
          tensor.version.major);
   }
   const DLTensor& given = tensor.dl_tensor;
-  SorusView view = {nullptr, given.shape, geometry.strides, check_prototype(given, name), given.dtype, given.ndim};
+  SorusView view = {nullptr,     given.shape, geometry.strides, check_prototype(given, name),
+                    given.dtype, given.ndim};
   if (view.count == 0) {
     set_compact_strides(shape_of(view), geometry.strides);
     geometry.begin = geometry.end = 0;
@@ -96,7 +95,8 @@ SorusView check_tensor(const SorusTensor& tensor, const char* name, Geometry& ge
   const uintptr_t address = reinterpret_cast<uintptr_t>(given.data) + given.byte_offset;
   const uintptr_t alignment = size_of(given.dtype) / (given.dtype.code == kDLComplex ? 2 : 1);
   if (const uintptr_t excess = address & (alignment - 1)) {
-    fail(SORUS_ERROR_VALUE, name, ": expected data aligned to ", alignment, " bytes, found it off by ", excess);
+    fail(SORUS_ERROR_VALUE, name, ": expected data aligned to ", alignment, " bytes, found it off by ",
+         excess);
   }
   measure(given, address, name, geometry);
   view.data = static_cast<char*>(given.data) + given.byte_offset;

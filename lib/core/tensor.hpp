@@ -35,6 +35,8 @@ void set_compact_strides(Extents shape, int64_t* strides);
 
 inline Extents shape_of(const SorusView& view) { return {view.shape, static_cast<size_t>(view.ndim)}; }
 inline size_t bytes_of(const SorusView& view) { return view.count * size_of(view.dtype); }
-inline bool operator==(DLDevice a, DLDevice b) { return a.device_type == b.device_type && a.device_id == b.device_id; }
+inline bool operator==(DLDevice a, DLDevice b) {
+  return a.device_type == b.device_type && a.device_id == b.device_id;
+}
 
 }  // namespace sorus::core

@@ -88,7 +88,8 @@ class Pool {
     pthread_sigmask(SIG_SETMASK, &all, &before);
     // If the system refuses a thread, the others do its share.
     guard(nullptr, [&] {
-      for (; workers_ < wanted; ++workers_) std::thread([this, seen = jobs_.value()] { serve(seen); }).detach();
+      for (; workers_ < wanted; ++workers_)
+        std::thread([this, seen = jobs_.value()] { serve(seen); }).detach();
     });
     pthread_sigmask(SIG_SETMASK, &before, nullptr);
   }
@@ -135,8 +136,8 @@ constinit std::atomic<int32_t> chosen_threads = 0;
 int32_t usable_cores() {
   cpu_set_t cores;
   const bool known = sched_getaffinity(0, sizeof cores, &cores) == 0;
-  return std::clamp<int32_t>(known ? CPU_COUNT(&cores) : static_cast<int32_t>(std::thread::hardware_concurrency()),
-                             1, kMaxThreads);
+  return std::clamp<int32_t>(
+      known ? CPU_COUNT(&cores) : static_cast<int32_t>(std::thread::hardware_concurrency()), 1, kMaxThreads);
 }
 
 int32_t thread_count() {

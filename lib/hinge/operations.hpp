@@ -19,14 +19,14 @@ int check_routing(const Arguments& arguments) {
   if (x.dtype().bits > 16) {
     thresholds.require_dtype(thresholds.dtype() == x.dtype(), x.dtype(), ", like x");
   } else {
-    thresholds.require_dtype(thresholds.dtype() == x.dtype() || thresholds.dtype() == dtype_of<float>(), x.dtype(),
-                             ", like x, or float32");
+    thresholds.require_dtype(thresholds.dtype() == x.dtype() || thresholds.dtype() == dtype_of<float>(),
+                             x.dtype(), ", like x, or float32");
   }
   thresholds.require_shape(thresholds.ndim() == 2, "a tree axis and a node axis");
   int depth = 1;
   while (depth < kMaxDepth && Kind::nodes(depth) < thresholds.shape()[1]) ++depth;
-  thresholds.require_shape(Kind::nodes(depth) == thresholds.shape()[1], Kind::kNodesRule, " in each ", Kind::kName,
-                           ", for a depth from 1 to ", kMaxDepth);
+  thresholds.require_shape(Kind::nodes(depth) == thresholds.shape()[1], Kind::kNodesRule, " in each ",
+                           Kind::kName, ", for a depth from 1 to ", kMaxDepth);
   ordinals.require_index();
   ordinals.require_extents(thresholds.shape());
   const bool has_walks = x.shape()[0] > 0 && product(x.shape().subspan(2)) > 0 && thresholds.count() > 0;
@@ -43,10 +43,11 @@ void infer_forward(const Arguments& arguments, SorusShape* y) {
   const int64_t trees = thresholds.shape()[0];
   const int64_t leaves = int64_t{1} << depth;
   weights.require_dtype(weights.dtype() == thresholds.dtype(), thresholds.dtype(), ", like thresholds");
-  weights.require_shape(weights.ndim() >= 2 && weights.shape()[0] == trees && weights.shape()[1] == leaves, trees,
-                        " ", Kind::kName, "s of ", leaves, " leaves, to match thresholds");
+  weights.require_shape(weights.ndim() >= 2 && weights.shape()[0] == trees && weights.shape()[1] == leaves,
+                        trees, " ", Kind::kName, "s of ", leaves, " leaves, to match thresholds");
   weights.require_shape(product(weights.shape().subspan(2)) <= kMaxWidth, "at most 2^28 outputs in a leaf");
-  set_shape(*y, x.dtype(), {x.shape().first(1), {&trees, 1}, x.shape().subspan(2), weights.shape().subspan(2)});
+  set_shape(*y, x.dtype(),
+            {x.shape().first(1), {&trees, 1}, x.shape().subspan(2), weights.shape().subspan(2)});
 }
 
 template <class Kind>

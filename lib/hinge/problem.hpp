@@ -45,7 +45,9 @@ struct Features {
   int64_t channel_stride;
   Layout<1> samples;
 
-  SORUS_INLINE bool has_closer_channels() const { return std::abs(channel_stride) < std::abs(samples.innermost().stride[0]); }
+  SORUS_INLINE bool has_closer_channels() const {
+    return std::abs(channel_stride) < std::abs(samples.innermost().stride[0]);
+  }
   SORUS_INLINE int64_t offset_of(int64_t sample) const { return samples.offsets(sample).of[0]; }
 };
 
@@ -71,7 +73,9 @@ struct StoredNodes {
     return {valid ? threshold : Real(NAN), valid ? static_cast<int64_t>(channel) : 0};
   }
 
-  SORUS_INLINE Node<Real> operator[](int64_t at) const { return checked(thresholds[at], ordinals.stored(at)); }
+  SORUS_INLINE Node<Real> operator[](int64_t at) const {
+    return checked(thresholds[at], ordinals.stored(at));
+  }
 };
 
 template <class Real>
@@ -116,7 +120,8 @@ SORUS_INLINE bool report_bad_ordinal(const Problem<Real>& problem, int64_t tree,
     const int64_t node = Kind::node(level, path);
     const int64_t at = tree * problem.sizes.nodes + node;
     if (problem.nodes.is_valid(at)) continue;
-    problem.faults.report(kOrdinals, {2, {tree, node}}, problem.nodes.ordinals.stored(at), problem.sizes.channels);
+    problem.faults.report(kOrdinals, {2, {tree, node}}, problem.nodes.ordinals.stored(at),
+                          problem.sizes.channels);
     return true;
   }
   return false;
@@ -144,7 +149,9 @@ template <class Real>
 class Sums {
  public:
   Sums(const Context& context, Gradient which, int copies = 1)
-      : output_(context.output(which)), copies_(copies), scratch_(context, is_apart() ? copies * count() : 0) {}
+      : output_(context.output(which)),
+        copies_(copies),
+        scratch_(context, is_apart() ? copies * count() : 0) {}
 
   // Null if the gradient is not needed.
   Real* data() const { return is_apart() ? scratch_.data() : output_.data<Real>(); }

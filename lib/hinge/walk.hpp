@@ -30,7 +30,8 @@ template <class Real>
 SORUS_INLINE uint32_t extend(uint32_t path, Real margin) {
 #ifdef __CUDA_ARCH__
   // The sign bit of 0 - margin is the decision, since a GPU's float NaNs are all positive.
-  if constexpr (sizeof(Real) == sizeof(float)) return __funnelshift_l(__float_as_uint(__fsub_rn(0, margin)), path, 1);
+  if constexpr (sizeof(Real) == sizeof(float))
+    return __funnelshift_l(__float_as_uint(__fsub_rn(0, margin)), path, 1);
 #endif
   return 2 * path + (margin > 0 ? 1 : 0);
 }

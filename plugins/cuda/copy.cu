@@ -16,7 +16,8 @@ __global__ void copy_words(const __grid_constant__ StridedCopy plan) {
 
 void copy_bytes(void* destination, const void* source, size_t bytes, void* stream) {
   const RelaxedCapture relaxed;
-  check(cudaMemcpyAsync(destination, source, bytes, cudaMemcpyDefault, static_cast<cudaStream_t>(stream)), "copying");
+  check(cudaMemcpyAsync(destination, source, bytes, cudaMemcpyDefault, static_cast<cudaStream_t>(stream)),
+        "copying");
 }
 
 }  // namespace

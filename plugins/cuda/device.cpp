@@ -18,7 +18,8 @@ Function* driver_function(const char* name) {
   constexpr unsigned kVersion = 12050;
   void* function = nullptr;
   check(cudaGetDriverEntryPointByVersion(name, &function, kVersion, cudaEnableDefault), "starting");
-  if (!function) fail(SORUS_ERROR_DEVICE, "expected a driver for CUDA 12.5 or later, found one without ", name);
+  if (!function)
+    fail(SORUS_ERROR_DEVICE, "expected a driver for CUDA 12.5 or later, found one without ", name);
   return reinterpret_cast<Function*>(function);
 }
 
@@ -42,7 +43,8 @@ struct Driver {
   std::vector<Card> cards = std::vector<Card>(count_or_fail());
   decltype(&cuCtxGetCurrent) get_context = driver_function<decltype(cuCtxGetCurrent)>("cuCtxGetCurrent");
   decltype(&cuCtxSetCurrent) set_context = driver_function<decltype(cuCtxSetCurrent)>("cuCtxSetCurrent");
-  decltype(&cuCtxRecordEvent) record_all_work = driver_function<decltype(cuCtxRecordEvent)>("cuCtxRecordEvent");
+  decltype(&cuCtxRecordEvent) record_all_work =
+      driver_function<decltype(cuCtxRecordEvent)>("cuCtxRecordEvent");
 
   Driver() {
     for (size_t id = 0; id < cards.size(); ++id) {
@@ -96,7 +98,8 @@ void leave_device(int32_t id, void* previous) {
 }
 
 void create_stream(void** stream) {
-  check(cudaStreamCreateWithFlags(reinterpret_cast<cudaStream_t*>(stream), cudaStreamNonBlocking), "creating a stream");
+  check(cudaStreamCreateWithFlags(reinterpret_cast<cudaStream_t*>(stream), cudaStreamNonBlocking),
+        "creating a stream");
 }
 
 void destroy_stream(void* stream) {
@@ -118,7 +121,8 @@ void order_streams(void* waiter, void* producer) {
 
 void wait_for_stream(void* stream) {
   const RelaxedCapture relaxed;
-  check(stream == SORUS_ALL_STREAMS ? cudaDeviceSynchronize() : cudaStreamSynchronize(static_cast<cudaStream_t>(stream)),
+  check(stream == SORUS_ALL_STREAMS ? cudaDeviceSynchronize()
+                                    : cudaStreamSynchronize(static_cast<cudaStream_t>(stream)),
         "waiting for the GPU");
 }
 

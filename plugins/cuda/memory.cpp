@@ -157,7 +157,8 @@ void retire(int32_t id, void* data, size_t bytes) { pool_of(id).retire(data, byt
 void measure_usage(int32_t id, int64_t* used, int64_t* reserved) {
   Pool& pool = pool_of(id);
   check(cudaMemPoolGetAttribute(pool.handle(id), cudaMemPoolAttrUsedMemCurrent, used), "measuring memory");
-  check(cudaMemPoolGetAttribute(pool.handle(id), cudaMemPoolAttrReservedMemCurrent, reserved), "measuring memory");
+  check(cudaMemPoolGetAttribute(pool.handle(id), cudaMemPoolAttrReservedMemCurrent, reserved),
+        "measuring memory");
   *used = larger<int64_t>(*used - pool.retired_bytes(), 0);
 }
 
@@ -180,7 +181,8 @@ void acquire_fault(SorusFault** fault) {
     }
     const RelaxedCapture relaxed;
     void* memory = nullptr;
-    check(cudaHostAlloc(&memory, sizeof(FaultPage), cudaHostAllocPortable | cudaHostAllocMapped), "creating a status");
+    check(cudaHostAlloc(&memory, sizeof(FaultPage), cudaHostAllocPortable | cudaHostAllocMapped),
+          "creating a status");
     auto* page = new (memory) FaultPage{};
     while (!fault_pages.compare_exchange_weak(page->next, page)) continue;
   }

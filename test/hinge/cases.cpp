@@ -156,7 +156,7 @@ HINGE_CASE("one leaf: image", kImage, {.data = Data::kOneLeaf});
 HINGE_CASE("one channel for all trees", {150, 1, {}, 301, 3, {}});
 TEST_SUITE_END();
 
-// A GPU's tiles grow once there are enough walks to fill it: some 140,000, and again 280,000, on a large one.
+// With enough walks to fill a GPU, some 200,000 to 300,000, scalar leaves go by tiles and patches are full.
 const Sizes kFullTable{8501, 10, {}, 33, 5, {}};
 const Sizes kFullImage{3, 6, {55, 57}, 30, 5, {}};
 
@@ -178,6 +178,19 @@ HINGE_CASE("full: unaligned", kFullTable, kUnaligned);
 HINGE_CASE("full: ties", kFullTable, {.data = Data::kTies});
 HINGE_CASE("full: not finite", kFullImage, {.data = Data::kNonFinite});
 HINGE_CASE("full: one leaf", kFullTable, {.data = Data::kOneLeaf});
+HINGE_CASE("full: 5301 channels", {301, 5301, {}, 1001, 7, {}});
+HINGE_CASE("full: 5301 channels and 35 trees", {1101, 5301, {}, 35, 7, {2}});
+HINGE_CASE("full: 1001 channels and width 3", {1601, 1001, {}, 21, 7, {3}});
+HINGE_CASE("full: copies of stumps with many channels", {1601, 1030, {}, 21, 1, {2}});
+HINGE_CASE("full: copies of the parameters", {50001, 4, {}, 7, 4, {}});
+HINGE_CASE("full: packed nodes and width 2", {8501, 10, {}, 95, 10, {2}});
+HINGE_CASE("sorted: width 4", {3, 6, {55, 57}, 30, 8, {4}});
+HINGE_CASE("sorted: width 5 and 49 positions", {41, 40, {7, 7}, 35, 5, {5}});
+HINGE_CASE("sorted: width 35", {2, 30, {33, 35}, 29, 4, {5, 7}});
+HINGE_CASE("sorted: copies of the parameters", {2, 3, {131, 133}, 3, 3, {6}});
+HINGE_CASE("sorted: one leaf", {3, 6, {41, 43}, 15, 3, {8}}, {.data = Data::kOneLeaf});
+HINGE_CASE("sorted: not finite", {3, 6, {41, 43}, 15, 3, {7}}, {.data = Data::kNonFinite});
+HINGE_CASE("sorted: table", {6001, 8, {}, 11, 2, {130}});
 TEST_SUITE_END();
 
 TEST_SUITE_BEGIN("empty");

@@ -123,7 +123,7 @@ int variant_count(const Sizes& sizes) {
   const Problem shapes(sizes, false);
   const int64_t cost = 1 + count_of(shapes.x_shape()) + count_of(shapes.weight_shape()) +
                        count_of(shapes.y_shape()) + count_of(shapes.node_shape());
-  const int64_t least = cost < 2 * budget ? 2 : 1;
+  const int64_t least = cost < 2 * budget || !settings.reduced ? 2 : 1;
   return static_cast<int>(std::clamp(budget / cost, least, most));
 }
 

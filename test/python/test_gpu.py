@@ -1,5 +1,7 @@
 """Streams, graphs and the kinds of GPU memory."""
 
+import gc
+
 import numpy as np
 import pytest
 
@@ -153,6 +155,7 @@ def test_all_memory_comes_from_torch_and_nothing_is_copied(torch, inputs):
         return torch.cuda.memory_stats()["allocation.all.allocated"] - before
 
     out, strided_weights = ON_GPU.send(GRAD), inputs[3].mT.contiguous().mT
+    gc.collect()  # or what earlier tests left in cycles may be freed in the middle
     sorus.trim_memory("cuda")
     own, in_use = sorus.memory_usage("cuda"), torch.cuda.memory_allocated()
     scratch = allocations(*inputs, out=out)

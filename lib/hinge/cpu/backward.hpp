@@ -13,7 +13,7 @@ namespace sorus::hinge::cpu {
 template <class Real>
 struct Slope {
   Real value;
-  int64_t channel;
+  uint32_t node;
 };
 
 // A parameter's gradient. Over many samples it is summed in two stages, because one long float32 sum
@@ -25,7 +25,8 @@ class ParameterSums {
       : context_(context), total_(context, which), recent_(context, two_stages ? total_.count() : 0) {
     for (Real* sums : {total_.data(), recent_.data()}) {
       if (!sums) continue;
-      for_ranges([&](int64_t begin, int64_t end) { std::memset(sums + begin, 0, (end - begin) * sizeof(Real)); });
+      for_ranges(
+          [&](int64_t begin, int64_t end) { std::memset(sums + begin, 0, (end - begin) * sizeof(Real)); });
     }
   }
 
@@ -72,8 +73,8 @@ class Backward {
         chunk_(std::min(sizes_.samples, chunk_samples(sizes_))),
         bank_after_(std::max(kSamplesPerSum, 16 * sizes_.leaves())),
         groups_(std::min<int64_t>(sizes_.trees, context.threads())),
-        dx_lanes_(std::clamp<int64_t>(std::min(kDxTileElements / larger<int64_t>(sizes_.channels, 1), chunk_), 1,
-                                      kTileSamples)),
+        dx_lanes_(std::clamp<int64_t>(std::min(kDxTileElements / larger<int64_t>(sizes_.channels, 1), chunk_),
+                                      1, kTileSamples)),
         dthresholds_(context, kDThresholds, sizes_.samples > bank_after_),
         dweights_(context, kDWeights, sizes_.samples > bank_after_),
         router_(context, problem_, sizes_.trees / larger<int64_t>(groups_, 1)),
@@ -101,14 +102,18 @@ class Backward {
   static constexpr int64_t kDxTileElements = 64 << 10;
 
   static int64_t chunk_samples(const Sizes& sizes) {
-    return std::min(round_up(divide_up(kWalksPerChunk, larger<int64_t>(sizes.trees, 1)), kTileSamples), kSamplesPerSum);
+    return std::min(round_up(divide_up(kWalksPerChunk, larger<int64_t>(sizes.trees, 1)), kTileSamples),
+                    kSamplesPerSum);
   }
 
   void for_trees(int64_t first, int64_t end) {
     const int64_t group_work = (end - first) * (sizes_.trees / groups_) * (sizes_.depth + sizes_.width / 2);
-    context_.parallel_for(groups_, divide_up(kWorkPerThread, group_work), [&](int64_t begin, int64_t stop, int worker) {
-      vectorized([&] { walk_trees(begin * sizes_.trees / groups_, stop * sizes_.trees / groups_, first, end, worker); });
-    });
+    context_.parallel_for(
+        groups_, divide_up(kWorkPerThread, group_work), [&](int64_t begin, int64_t stop, int worker) {
+          vectorized([&] {
+            walk_trees(begin * sizes_.trees / groups_, stop * sizes_.trees / groups_, first, end, worker);
+          });
+        });
   }
 
   void walk_trees(int64_t first_tree, int64_t end_tree, int64_t first, int64_t end, int worker) {
@@ -121,7 +126,8 @@ class Backward {
         walker.template route<Keep::kNode>(tree, routes);
         Real slopes[kTileSamples];
         dispatch_stored(problem_.weights, grad_, [&](const auto* weights, const auto* grad) {
-          visit_leaves(weights, grad + tree * sizes_.positions * sizes_.width, starts, tree, routes, tile.count, slopes);
+          visit_leaves(weights, grad + tree * sizes_.positions * sizes_.width, starts, tree, routes,
+                       tile.count, slopes);
         });
         if (Real* dthresholds = dthresholds_.data()) {
           dthresholds += tree * sizes_.nodes;
@@ -130,7 +136,7 @@ class Backward {
         if (!dx_) continue;
         Slope<Real>* records = slopes_.data() + tree * chunk_ + (sample - first);
         for (int lane = 0; lane < tile.count; ++lane) {
-          records[lane] = {slopes[lane], walker.channel(tree, routes.node[lane])};
+          records[lane] = {slopes[lane], routes.node[lane]};
         }
       }
     }
@@ -171,11 +177,13 @@ class Backward {
 
   void for_samples(int64_t first, int64_t end) {
     const int64_t grain = divide_up(kWorkPerThread, dx_lanes_ * (sizes_.trees + sizes_.channels));
-    context_.parallel_for(divide_up(end - first, dx_lanes_), grain, [&](int64_t begin, int64_t stop, int worker) {
-      vectorized([&] {
-        for (int64_t i = begin; i < stop; ++i) sum_slopes(Tile(first + i * dx_lanes_, end, dx_lanes_), first, worker);
-      });
-    });
+    context_.parallel_for(divide_up(end - first, dx_lanes_), grain,
+                          [&](int64_t begin, int64_t stop, int worker) {
+                            vectorized([&] {
+                              for (int64_t i = begin; i < stop; ++i)
+                                sum_slopes(Tile(first + i * dx_lanes_, end, dx_lanes_), first, worker);
+                            });
+                          });
   }
 
   // Sums in a tile of its own: channels of dx may lie a power of two apart, where the cache holds few.
@@ -189,7 +197,8 @@ class Backward {
     for (int64_t tree = 0; tree < sizes_.trees; ++tree) {
       const Slope<Real>* records = slopes_.data() + tree * chunk_ + (tile.first - chunk_start);
       for (int lane = 0; lane < tile.count; ++lane) {
-        sums[records[lane].channel * channel_step + lane * lane_step] += records[lane].value;
+        sums[router_.channel(tree, records[lane].node) * channel_step + lane * lane_step] +=
+            records[lane].value;
       }
     }
     const TileStarts starts(sizes_, tile, channels);

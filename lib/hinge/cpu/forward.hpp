@@ -6,8 +6,8 @@
 namespace sorus::hinge::cpu {
 
 template <class Real, class Weight, class Data>
-void write_rows(const Sizes& sizes, const Weight* __restrict leaves, const TileRoutes<Real>& routes, int lanes,
-                const TileStarts& starts, Data* __restrict y) {
+void write_rows(const Sizes& sizes, const Weight* __restrict leaves, const TileRoutes<Real>& routes,
+                int lanes, const TileStarts& starts, Data* __restrict y) {
   const int64_t width = sizes.width;
   if (width == 1) {
     for (int lane = 0; lane < lanes; ++lane) {
@@ -49,8 +49,9 @@ void forward_in(const Context& context) {
     }
   };
   const int64_t item_work = std::min<int64_t>(sizes.samples, kTileSamples) * (sizes.depth + sizes.width / 4);
-  context.parallel_for(tiles * sizes.trees, divide_up(kWorkPerThread, item_work),
-                       [&](int64_t begin, int64_t end, int worker) { vectorized([&] { run(begin, end, worker); }); });
+  context.parallel_for(
+      tiles * sizes.trees, divide_up(kWorkPerThread, item_work),
+      [&](int64_t begin, int64_t end, int worker) { vectorized([&] { run(begin, end, worker); }); });
 }
 
 template <class Kind>

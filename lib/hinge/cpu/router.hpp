@@ -61,6 +61,11 @@ class Router {
                          [&](int64_t begin, int64_t end, int) { pack(begin, end); });
   }
 
+  int64_t channel(int64_t tree, uint32_t node) const {
+    const int64_t at = tree * problem_.sizes.nodes + node;
+    return packed_.data() ? packed_.data()[at].channel : problem_.nodes[at].channel;
+  }
+
   // One thread's view of the tile that it is working on.
   class Walker {
    public:
@@ -80,14 +85,10 @@ class Router {
       } else if (packed) {
         route_in_place<kKeep>([nodes = packed + root](int64_t at) { return nodes[at]; }, routes);
       } else {
-        route_in_place<kKeep>([nodes = problem_.nodes, root](int64_t at) { return nodes[root + at]; }, routes);
+        route_in_place<kKeep>([nodes = problem_.nodes, root](int64_t at) { return nodes[root + at]; },
+                              routes);
       }
       if (router_.may_be_bad_.load(std::memory_order_relaxed)) look_for_bad_ordinals(tree, routes);
-    }
-
-    int64_t channel(int64_t tree, uint32_t node) const {
-      const int64_t at = tree * problem_.sizes.nodes + node;
-      return router_.packed_.data() ? router_.packed_.data()[at].channel : problem_.nodes[at].channel;
     }
 
    private:
@@ -113,7 +114,8 @@ class Router {
         return features[size_t{nodes[at].channel} * kTileSamples + lane] - nodes[at].threshold;
       };
       // A constant count lets the compiler drop the remainder loops.
-      if (tile_.count == kTileSamples) return walk<Kind, kKeep>(problem_.sizes.depth, kTileSamples, margin_at, routes);
+      if (tile_.count == kTileSamples)
+        return walk<Kind, kKeep>(problem_.sizes.depth, kTileSamples, margin_at, routes);
       walk<Kind, kKeep>(problem_.sizes.depth, tile_.count, margin_at, routes);
     }
 

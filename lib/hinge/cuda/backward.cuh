@@ -13,17 +13,20 @@ void backward(const Context& context) {
     const Problem<Real> problem = problem_of<Real>(context);
     const Sizes& sizes = problem.sizes;
     const RealArray<Real> grad = context.input(kGrad).reals<Real>();
-    const int copies = TUNE("COPIES", 1);
     const Sums<Real> dx(context, kDx);
-    const Sums<Real> dthresholds(context, kDThresholds, copies);
-    const Sums<Real> dweights(context, kDWeights, copies);
-    const Gradients<Real> gradients = {dx.data(), dthresholds.data(), dweights.data(), copies};
+    const Sums<Real> dthresholds(context, kDThresholds, copies_of<Real>(kDThresholds, sizes));
+    const Sums<Real> dweights(context, kDWeights, copies_of<Real>(kDWeights, sizes));
+    const Targets<Real> targets = {Target(dx), Target(dthresholds), Target(dweights)};
     if (sizes.walks() == 0) {
-      const Preparation<Real> zeroed(context, problem, false, gradients.zeroing(sizes, true));
-    } else if (sizes.width != 1 || !try_backward_by_tiles<Kind>(context, problem, grad, gradients)) {
-      backward_by_patches<Kind>(context, problem, grad, gradients);
+      const Preparation<Real> zeroed(context, problem, false, targets.zeroing(true));
+    } else if (sizes.width != 1 || !try_backward_by_tiles<Kind>(context, problem, grad, targets)) {
+      backward_by_patches<Kind>(context, problem, grad, targets);
     }
-    for (const Sums<Real>* sums : {&dx, &dthresholds, &dweights}) finish(context, *sums);
+
+    const Gathering<Real> x(dx), thresholds(dthresholds), weights(dweights);
+    cuda::Grid grid = cuda::grid_over(std::max({x.threads(), thresholds.threads(), weights.threads()}));
+    grid.starts_early = cuda::has_hopper_code(context.device());
+    cuda::launch(context, gather_sums<Real>, grid, x, thresholds, weights);
   });
 }
 

@@ -11,29 +11,31 @@ namespace sorus::hinge::gpu {
 template <class Real>
 struct BackwardMemory {
   GradientJob<Real>* jobs;
-  Real* dots;  // one for each job; before that, the counters that sort the jobs
-  Real* bins;  // for each tree's first nodes, which most walks share: as many as the patch has columns
   Real* sheet;  // of x, and then of dx
-  Real* end;
+  Real* dots;   // one for each job; before that, the counters that sort the jobs
+  Real* bins;   // for each tree's first nodes, which most walks share: as many as the patch has columns
 
-  SORUS_INLINE BackwardMemory(const PatchPlan& plan, void* memory)
-      : jobs(static_cast<GradientJob<Real>*>(memory)),
-        dots(reinterpret_cast<Real*>(jobs + padded(plan.walks()))),
-        bins(dots + (plan.sorts ? kMostPatchWalks + 1 : plan.walks())),
-        sheet(bins + plan.walks()),
-        end(sheet + plan.x.size) {}
+  __device__ explicit BackwardMemory(const PatchPlan& plan)
+      : jobs(shared_memory<GradientJob<Real>>()),
+        sheet(reinterpret_cast<Real*>(jobs + padded(plan.walks()))),
+        dots(sheet + plan.x.size),
+        bins(dots + dot_count(plan)) {}
+
+  SORUS_INLINE static int dot_count(const PatchPlan& plan) {
+    return plan.sorts ? kMostPatchWalks + 1 : plan.walks();
+  }
 
   static int64_t bytes(const PatchPlan& plan) {
     return padded(plan.walks()) * sizeof(GradientJob<Real>) +
-           ((plan.sorts ? kMostPatchWalks + 1 : plan.walks()) + plan.walks() + plan.x.size) * sizeof(Real);
+           (plan.x.size + dot_count(plan) + plan.walks()) * sizeof(Real);
   }
 };
 
 // By the whole block, with counters that start at zero: numbers the walks so that those of one leaf are
 // consecutive.
 template <class Patch, class Real>
-__device__ __forceinline__ void sort_by_leaf(const Patch& patch, const PatchRoutes<Real>& routes, int* counters,
-                                             int (&jobs)[kTreesPerThread]) {
+__device__ __forceinline__ void sort_by_leaf(const Patch& patch, const PatchRoutes<Real>& routes,
+                                             int* counters, int (&jobs)[kTreesPerThread]) {
 #pragma unroll
   for (int lane = 0; lane < kTreesPerThread; ++lane) {
     jobs[lane] = patch.has(lane) ? atomicAdd(counters + patch.leaf(routes, lane), 1) : -1;
@@ -54,11 +56,12 @@ __device__ __forceinline__ void sort_by_leaf(const Patch& patch, const PatchRout
 
 // By the whole block: adds each walk's slope to the gradients of x and of the thresholds.
 template <class Weight, class Data, class Real>
-__device__ __forceinline__ void spread_slopes(const Problem<Real>& problem, const PatchPlan& plan, PackedNodes<Real> packed,
-                                              const int (&jobs)[kTreesPerThread], const Gradients<Real>& gradients) {
+__device__ __forceinline__ void spread_slopes(const Problem<Real>& problem, const PatchPlan& plan,
+                                              PackedNodes<Real> packed, const int (&jobs)[kTreesPerThread],
+                                              const Gradients<Real>& gradients) {
   const Sizes& sizes = problem.sizes;
   const Patch<Weight, Data> patch(problem, plan);
-  const BackwardMemory<Real> memory(plan, shared_memory<char>());
+  const BackwardMemory<Real> memory(plan);
   Real* dthresholds = gradients.thresholds + patch.first_tree() * sizes.nodes;
   const bool has_dx_sheet = gradients.x && plan.dx.size > 0;
 
@@ -74,20 +77,22 @@ __device__ __forceinline__ void spread_slopes(const Problem<Real>& problem, cons
     }
     with_nodes<Weight>(problem, packed, patch.first_tree(), [&](const auto& nodes_of) {
 #pragma unroll
-      for (int lane = 0; lane < kTreesPerThread; ++lane) channels[lane] = nodes_of(patch.tree(lane))(nodes[lane]).channel;
+      for (int lane = 0; lane < kTreesPerThread; ++lane)
+        channels[lane] = nodes_of(patch.tree(lane))(nodes[lane]).channel;
     });
-    Real* own_dx = has_dx_sheet ? nullptr : gradients.x + sizes.start_of(patch.sample(), sizes.channels);
+    Real* own_dx = gradients.x + sizes.start_of(patch.sample(), sizes.channels);
+    Real* own_sheet = memory.sheet + patch.column() * plan.dx.column_pitch;
 #pragma unroll
     for (int lane = 0; lane < kTreesPerThread; ++lane) {
       if (!patch.has(lane)) continue;
       if (gradients.thresholds && nodes[lane] >> plan.column_bits == 0) {
         atomicAdd(memory.bins + (patch.tree(lane) << plan.column_bits) + nodes[lane], -slopes[lane]);
       } else {
-        add_if(gradients.thresholds, dthresholds + patch.tree(lane) * sizes.nodes + nodes[lane], -slopes[lane]);
+        add_if(gradients.thresholds, dthresholds + patch.tree(lane) * sizes.nodes + nodes[lane],
+               -slopes[lane]);
       }
       if (has_dx_sheet) {
-        const int cell = static_cast<int>(channels[lane]) * plan.dx.channel_pitch + patch.column() * plan.dx.column_pitch;
-        atomicAdd(memory.sheet + cell, slopes[lane]);
+        atomicAdd(own_sheet + static_cast<int>(channels[lane]) * plan.dx.channel_pitch, slopes[lane]);
       } else {
         add_if(gradients.x, own_dx + channels[lane] * sizes.positions, slopes[lane]);
       }
@@ -96,7 +101,8 @@ __device__ __forceinline__ void spread_slopes(const Problem<Real>& problem, cons
   __syncthreads();
 
   for (int i = threadIdx.x; i < plan.walks(); i += blockDim.x) {
-    add_if(memory.bins[i] != 0, dthresholds + (i >> plan.column_bits) * sizes.nodes + patch.column(), memory.bins[i]);
+    add_if(memory.bins[i] != 0, dthresholds + (i >> plan.column_bits) * sizes.nodes + patch.column(),
+           memory.bins[i]);
   }
   if (!has_dx_sheet) return;
   const auto share = patch.share_of(plan.dx);
@@ -106,15 +112,20 @@ __device__ __forceinline__ void spread_slopes(const Problem<Real>& problem, cons
 }
 
 template <class Kind, class Real, class Weight, class Data, int Length, int Chunks>
-__global__ void __launch_bounds__(kMostPatchThreads, MINB)
+__global__ void __launch_bounds__(kMostPatchThreads, 4)
     backward_patches(const __grid_constant__ Problem<Real> problem, const __grid_constant__ PatchPlan plan,
                      PackedNodes<Real> packed, Teams teams, const Vector<Weight, Length>* weights,
-                     const Vector<Data, Length>* grad, Gradients<Real> all_gradients) {
+                     const Vector<Data, Length>* grad, Targets<Real> targets) {
   const Sizes& sizes = problem.sizes;
   const Patch<Weight, Data> patch(problem, plan);
-  const BackwardMemory<Real> memory(plan, shared_memory<char>());
-  for (Real* sum = memory.dots + threadIdx.x; sum < memory.sheet; sum += blockDim.x) *sum = 0;
+  const BackwardMemory<Real> memory(plan);
+  for (Real* sum = memory.dots + threadIdx.x; sum < memory.bins + plan.walks(); sum += blockDim.x) *sum = 0;
   patch.load_x(memory.sheet);
+  if (plan.zeroes_dx && targets.x.data) {
+    zero(targets.x.data + patch.first_sample() * sizes.channels, patch.samples() * sizes.channels,
+         threadIdx.x, blockDim.x);
+  }
+  if (packed.data) cuda::wait_for_last_kernel();
   const PatchRoutes<Real> routes = patch.template route<Kind, Keep::kNode>(memory.sheet, packed);
 
   int jobs[kTreesPerThread];
@@ -129,9 +140,10 @@ __global__ void __launch_bounds__(kMostPatchThreads, MINB)
   }
   __syncthreads();
 
-  const Gradients<Real> gradients = all_gradients.of_block(sizes);
-#pragma unroll 4
-  for (Real* sum = memory.sheet + threadIdx.x; sum < memory.end; sum += blockDim.x) *sum = 0;
+  cuda::wait_for_last_kernel();
+  const Gradients<Real> gradients = targets.of_block(plan.groups);
+  auto* words = reinterpret_cast<uint4*>(memory.sheet);
+  for (int i = threadIdx.x; i < plan.dx.size * sizeof(Real) / sizeof(uint4); i += blockDim.x) words[i] = {};
   const int64_t first_leaf = sizes.weight_row(patch.first_tree(), 0);
   visit_rows<Chunks>(memory.jobs, memory.dots, patch.walks(), teams, weights + first_leaf * teams.row,
                      grad + patch.first_walk() * teams.row,
@@ -142,25 +154,30 @@ __global__ void __launch_bounds__(kMostPatchThreads, MINB)
 }
 
 template <class Kind, class Real>
-void backward_by_patches(const Context& context, const Problem<Real>& problem, RealArray<Real> grad, Gradients<Real> gradients) {
+void backward_by_patches(const Context& context, const Problem<Real>& problem, RealArray<Real> grad,
+                         const Targets<Real>& targets) {
   const Sizes& sizes = problem.sizes;
-  const PatchPlan plan = plan_patches(problem, context.device(), Pass::kBackward);
-  const bool writes_all_of_dx = plan.dx.size > 0 && plan.groups == 1;
-  const Preparation<Real> prepared(context, problem, plan.packs, gradients.zeroing(sizes, !writes_all_of_dx));
-  const cuda::Grid grid = {plan.blocks, plan.threads(), BackwardMemory<Real>::bytes(plan)};
+  const PatchPlan plan = PatchPlanner(problem, context.device(), Pass::kBackward).plan();
+  const bool writes_all_of_dx = plan.zeroes_dx || (plan.dx.size > 0 && plan.groups == 1);
+  const Preparation<Real> prepared(context, problem, plan.packs, targets.zeroing(!writes_all_of_dx));
+  const cuda::Grid grid = {plan.blocks, plan.threads(), BackwardMemory<Real>::bytes(plan),
+                           plan.shared_percent};
 
-  dispatch_stored(problem.weights, grad, [&]<class Weight, class Data>(const Weight* weights, const Data* rows) {
-    const auto launch = [&]<int Length, int Chunks>() {
-      cuda::launch(context, backward_patches<Kind, Real, Weight, Data, Length, Chunks>, grid, problem, plan, prepared.nodes(),
-                   Teams(sizes.width / Length), reinterpret_cast<const Vector<Weight, Length>*>(weights),
-                   reinterpret_cast<const Vector<Data, Length>*>(rows), gradients);
-    };
-    if constexpr (sizeof(Real) == sizeof(float)) {
-      if (fits_vectors(2, sizes.width, weights, rows, gradients.weights)) return launch.template operator()<2, 1>();
-      if (sizes.width > TUNE("CHUNKS", kWarp)) return launch.template operator()<1, 2>();
-    }
-    launch.template operator()<1, 1>();
-  });
+  dispatch_stored(
+      problem.weights, grad, [&]<class Weight, class Data>(const Weight* weights, const Data* rows) {
+        const auto launch = [&]<int Length, int Chunks>() {
+          cuda::launch(context, backward_patches<Kind, Real, Weight, Data, Length, Chunks>,
+                       prepared.overlapped(grid), problem, plan, prepared.nodes(),
+                       Teams(sizes.width / Length), reinterpret_cast<const Vector<Weight, Length>*>(weights),
+                       reinterpret_cast<const Vector<Data, Length>*>(rows), targets);
+        };
+        if constexpr (sizeof(Real) == sizeof(float)) {
+          if (fits_vectors(2, sizes.width, weights, rows, targets.weights.data))
+            return launch.template operator()<2, 1>();
+          if (sizes.width > kWarp) return launch.template operator()<1, 2>();
+        }
+        launch.template operator()<1, 1>();
+      });
 }
 
 }  // namespace sorus::hinge::gpu

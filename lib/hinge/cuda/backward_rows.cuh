@@ -1,7 +1,7 @@
 // The heart of the backward pass: each walk's row of grad meets its leaf's row of weights.
 #pragma once
 
-#include "hinge/cuda/vector.cuh"
+#include "hinge/cuda/access.cuh"
 
 namespace sorus::hinge::gpu {
 
@@ -47,13 +47,14 @@ __device__ __forceinline__ Real sum_four(const Real* values, int team_bits) {
 // products with the weights. A team takes consecutive jobs, and adds those of one leaf in one go.
 template <int Chunks, class Real, class Weight, class Data, int Length>
 __device__ __forceinline__ void visit_rows(const GradientJob<Real>* jobs, Real* dots, int count, Teams teams,
-                                           const Vector<Weight, Length>* weights, const Vector<Data, Length>* grad,
-                                           Real* dweights) {
+                                           const Vector<Weight, Length>* weights,
+                                           const Vector<Data, Length>* grad, Real* dweights) {
   using Sum = Vector<Real, Length>;
   using cuda::kWarp;
-  constexpr int kRows = Chunks * sizeof(Sum) == sizeof(float) ? INFLIGHT : 4;  // in flight
+  constexpr int kRows = 4;  // in flight
   const int member = threadIdx.x & ((1 << teams.bits) - 1);
-  const int share = static_cast<int>(round_up((count << teams.bits) / blockDim.x + ((count << teams.bits) % blockDim.x != 0), kRows));
+  const int share = static_cast<int>(
+      round_up((count << teams.bits) / blockDim.x + ((count << teams.bits) % blockDim.x != 0), kRows));
   const int begin = (threadIdx.x >> teams.bits) * share;
   // Whole warps loop together, for the sake of the shuffles.
   const int steps = smaller(share, count - __shfl_sync(cuda::kAllLanes, begin, 0));
@@ -70,7 +71,8 @@ __device__ __forceinline__ void visit_rows(const GradientJob<Real>* jobs, Real* 
     const auto flush_if = [&](bool wanted) {
       Sum* to = at_row<Sum>(own_sums, leaf, teams.row * sizeof(Sum));
 #pragma unroll
-      for (int chunk = 0; chunk < Chunks; ++chunk) add_if(wanted && dweights && in_row(chunk), to + chunk * kWarp, sums[chunk]);
+      for (int chunk = 0; chunk < Chunks; ++chunk)
+        add_if(wanted && dweights && in_row(chunk), to + chunk * kWarp, sums[chunk]);
     };
 
 #pragma unroll 1
@@ -83,11 +85,14 @@ __device__ __forceinline__ void visit_rows(const GradientJob<Real>* jobs, Real* 
       for (int i = 0; i < kRows; ++i) {
         taken[i] = {0, i > 0 ? taken[i - 1].leaf : leaf, 0, 0};
         if (first + i < count) taken[i] = own[i];
-        const auto* from_grad = at_row<const Vector<Data, Length>>(own_grad, taken[i].row, teams.row * sizeof(*grad));
-        const auto* from_leaf = at_row<const Vector<Weight, Length>>(own_weights, taken[i].leaf, teams.row * sizeof(*weights));
+        const auto* from_grad =
+            at_row<const Vector<Data, Length>>(own_grad, taken[i].row, teams.row * sizeof(*grad));
+        const auto* from_leaf =
+            at_row<const Vector<Weight, Length>>(own_weights, taken[i].leaf, teams.row * sizeof(*weights));
 #pragma unroll
         for (int chunk = 0; chunk < Chunks; ++chunk) {
-          if (first + i < count && in_row(chunk)) upstream[i][chunk] = load_streaming(from_grad + chunk * kWarp);
+          if (first + i < count && in_row(chunk))
+            upstream[i][chunk] = load_streaming(from_grad + chunk * kWarp);
           if (in_row(chunk)) leaves[i][chunk] = load_constant(from_leaf + chunk * kWarp);
         }
       }
@@ -108,12 +113,9 @@ __device__ __forceinline__ void visit_rows(const GradientJob<Real>* jobs, Real* 
           }
         }
       }
-#pragma unroll
-      for (int i = 0; i < kRows; i += 4) {
-        const Real dot = sum_four(products + i, teams.bits);
-        const int job = first + i + member;
-        if (member < 4 && job < count) dots[job] = column == member ? dot : dots[job] + dot;
-      }
+      const Real dot = sum_four(products, teams.bits);
+      const int job = first + member;
+      if (member < kRows && job < count) dots[job] = column == member ? dot : dots[job] + dot;
     }
     flush_if(begin < count);
   }

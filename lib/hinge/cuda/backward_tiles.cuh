@@ -7,7 +7,8 @@
 namespace sorus::hinge::gpu {
 
 // A warp's own sums for the first slots of one tree's thresholds or weights; later slots, which few walks
-// share, go straight to memory. Lanes that hit one address take turns, so a very few slots get four bins each.
+// share, go straight to memory. Lanes that hit one address take turns, so a very few slots get four bins
+// each.
 template <class Real, int Runs>
 class Bins {
  public:
@@ -20,12 +21,14 @@ class Bins {
   }
 
   // Adds the values of the first `runs` of this lane's walks to `totals`.
-  __device__ __forceinline__ void add(Real* totals, const uint32_t (&slots)[Runs], const Real (&values)[Runs], int runs) const {
+  __device__ __forceinline__ void add(Real* totals, const uint32_t (&slots)[Runs], const Real (&values)[Runs],
+                                      int runs) const {
     const SharedArray<Real> own(bins_ + (lane() & ((1 << copy_bits_) - 1)));
     totals = opaque(totals);
     if (!holds_all_) {
 #pragma unroll
-      for (int run = 0; run < Runs; ++run) add_if(run < runs && slots[run] >= kCount, totals + slots[run], values[run]);
+      for (int run = 0; run < Runs; ++run)
+        add_if(run < runs && slots[run] >= kCount, totals + slots[run], values[run]);
     }
     __syncwarp();
 #pragma unroll
@@ -40,7 +43,8 @@ class Bins {
       bins_[run * kWarp + lane()] = 0;
     }
 #pragma unroll
-    for (int run = 0; run < Runs; ++run) add_if(sums[run] != 0, totals + ((run * kWarp + lane()) >> copy_bits_), sums[run]);
+    for (int run = 0; run < Runs; ++run)
+      add_if(sums[run] != 0, totals + ((run * kWarp + lane()) >> copy_bits_), sums[run]);
   }
 
  private:
@@ -53,13 +57,15 @@ class Bins {
 
 // Writes a tile's gradient of x, or adds it if other blocks have the same samples.
 template <class Real, int Runs>
-__device__ void emit_tile(const Tile<Real, Runs>& tile, const Sizes& sizes, Real* sums, Real* dx, bool is_shared) {
+__device__ void emit_tile(const Tile<Real, Runs>& tile, const Sizes& sizes, Real* sums, Real* dx,
+                          bool is_shared) {
   const int channels = static_cast<int>(sizes.channels);
   if (sizes.positions == 1) {
     tile.toggle_skew(sums);
     __syncthreads();
     for (int at = tile.warp(); at < tile.count(); at += tile.warps()) {
-      emit(dx + (tile.first() + at) * channels + tile.lane(), kWarp, (channels - tile.lane() + kWarp - 1) / kWarp, is_shared,
+      emit(dx + (tile.first() + at) * channels + tile.lane(), kWarp,
+           (channels - tile.lane() + kWarp - 1) / kWarp, is_shared,
            [&](int i) { return sums[tile.skewed(i * kWarp + tile.lane(), at)]; });
     }
     return;
@@ -70,15 +76,16 @@ __device__ void emit_tile(const Tile<Real, Runs>& tile, const Sizes& sizes, Real
   const int first = threadIdx.x / tile.kSamples;
   const int step = blockDim.x / tile.kSamples;
   emit(dx + sizes.start_of(tile.first() + at, channels) + first * sizes.positions, step * sizes.positions,
-       (channels - first + step - 1) / step, is_shared, [&](int i) { return sums[threadIdx.x + i * blockDim.x]; });
+       (channels - first + step - 1) / step, is_shared,
+       [&](int i) { return sums[threadIdx.x + i * blockDim.x]; });
 }
 
 template <class Kind, class Real, int Runs>
 __global__ void __launch_bounds__(1024)
     backward_tiles(const __grid_constant__ Problem<Real> problem, PackedNodes<Real> packed, TileGrid grid,
-                   RealArray<Real> grad, Gradients<Real> all_gradients) {
+                   RealArray<Real> grad, Targets<Real> targets) {
   const Sizes& sizes = problem.sizes;
-  const Gradients<Real> gradients = all_gradients.of_block(sizes);
+  const Gradients<Real> gradients = targets.of_block(grid.groups);
   const Tile<Real, Runs> tile(sizes, grid, shared_memory<Real>());
   constexpr int kPitch = staged_pitch(tile.kSamples);
   const int tile_size = static_cast<int>(sizes.channels) * tile.kSamples;
@@ -86,16 +93,17 @@ __global__ void __launch_bounds__(1024)
   Real* all_bins = dx_sums + (gradients.x ? tile_size : 0);
   Real* staged = all_bins + 2 * tile.kSamples * tile.warps();
   const Bins<Real, Runs> node_bins(all_bins + 2 * tile.kSamples * tile.warp(), sizes.nodes);
-  const Bins<Real, Runs> leaf_bins(all_bins + 2 * tile.kSamples * tile.warp() + tile.kSamples, sizes.leaves());
+  const Bins<Real, Runs> leaf_bins(all_bins + 2 * tile.kSamples * tile.warp() + tile.kSamples,
+                                   sizes.leaves());
   const SharedArray<Real> own_dx(dx_sums + tile.lane());
   const int own_runs = (tile.count() - tile.lane() + kWarp - 1) / kWarp;
   for (Real* sum = dx_sums + threadIdx.x; sum < all_bins; sum += blockDim.x) *sum = 0;
   tile.load(problem.x);
+  cuda::wait_for_last_kernel();
 
   OrdinalWatch<Kind> watch;
   const auto add_tree = [&](int64_t tree, const Real(&upstream)[Runs]) {
-    const uint2 ahead = tile.prefetch(problem, packed, tree + tile.warps(), grid.knob);
-    const auto nodes = packed.of_tree(sizes, tree);
+    const auto nodes = packed.of_tree(tree);
     const auto routes = tile.template route<Kind, Keep::kNode>(sizes.depth, nodes);
     watch.see(problem, routes, [&](int) { return tree; });
     uint32_t channels[Runs];
@@ -106,22 +114,26 @@ __global__ void __launch_bounds__(1024)
     Real values[Runs];
 #pragma unroll
     for (int run = 0; run < Runs; ++run) values[run] = abs(routes.margin[run]) * upstream[run];
-    if (gradients.weights) leaf_bins.add(gradients.weights + sizes.weight_row(tree, 0), routes.leaf, values, own_runs);
+    if (gradients.weights)
+      leaf_bins.add(gradients.weights + sizes.weight_row(tree, 0), routes.leaf, values, own_runs);
 #pragma unroll
-    for (int run = 0; run < Runs; ++run) values[run] = -slope_of(routes.margin[run], leaves[run] * upstream[run]);
-    if (gradients.thresholds) node_bins.add(gradients.thresholds + tree * sizes.nodes, routes.node, values, own_runs);
-    tile.keep(ahead, problem);
+    for (int run = 0; run < Runs; ++run)
+      values[run] = -slope_of(routes.margin[run], leaves[run] * upstream[run]);
+    if (gradients.thresholds)
+      node_bins.add(gradients.thresholds + tree * sizes.nodes, routes.node, values, own_runs);
     if (!gradients.x) return;
     // Columns past the end are summed too, and never read.
 #pragma unroll
-    for (int run = 0; run < Runs; ++run) atomicAdd(own_dx.row(channels[run], tile.kSamples) + run * kWarp, -values[run]);
+    for (int run = 0; run < Runs; ++run)
+      atomicAdd(own_dx.row(channels[run], tile.kSamples) + run * kWarp, -values[run]);
   };
   Real upstream[Runs];
 
   if (sizes.positions > 1) {
     int64_t starts[Runs];
 #pragma unroll
-    for (int run = 0; run < Runs; ++run) starts[run] = sizes.start_of(tile.sample(tile.column(run)), sizes.trees);
+    for (int run = 0; run < Runs; ++run)
+      starts[run] = sizes.start_of(tile.sample(tile.column(run)), sizes.trees);
     for (int i = tile.warp(); i < tile.trees(); i += tile.warps()) {
       grad.with_type([&](const auto* typed) {
         typed += (tile.first_tree() + i) * sizes.positions;
@@ -166,13 +178,16 @@ __global__ void __launch_bounds__(1024)
 // False if tiles do not suit the problem.
 template <class Kind, class Real>
 bool try_backward_by_tiles(const Context& context, const Problem<Real>& problem, RealArray<Real> grad,
-                         Gradients<Real> gradients) {
+                           const Targets<Real>& targets) {
   const Sizes& sizes = problem.sizes;
-  const TilePlan plan = plan_tiles<Real>(sizes, context.device(), {gradients.x ? 2 : 1, sizes.positions == 1, 2 * kWarp, 512});
+  const TilePlan plan =
+      plan_tiles<Real>(sizes, context.device(),
+                       {targets.x.data ? 2 : 1, sizes.positions == 1, 2 * kWarp, kTuning.tile_threads});
   if (plan.runs == 0) return false;
-  const Preparation<Real> prepared(context, problem, true, gradients.zeroing(sizes, plan.tiles.groups > 1));
+  const Preparation<Real> prepared(context, problem, true, targets.zeroing(plan.tiles.groups > 1));
   dispatch_runs<Real>(plan, [&](auto runs) {
-    cuda::launch(context, backward_tiles<Kind, Real, runs>, plan.grid, problem, prepared.nodes(), plan.tiles, grad, gradients);
+    cuda::launch(context, backward_tiles<Kind, Real, runs>, prepared.overlapped(plan.grid), problem,
+                 prepared.nodes(), plan.tiles, grad, targets);
   });
   return true;
 }

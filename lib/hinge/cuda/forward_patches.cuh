@@ -12,24 +12,45 @@ struct alignas(2 * sizeof(Real)) OutputJob {
   uint32_t leaf;  // counted from the patch's first
 };
 
-// Finds the row of a place in a piece by one multiplication. That is exact while place * row < 2^31, and a
-// piece that is longer than that allows is a single row.
-class RowFinder {
+// Division by one multiplication. It is exact while dividend * divisor < 2^31, and for a larger divisor 0.
+class SmallDivision {
  public:
-  explicit RowFinder(int row) : inverse_(row > 1 << 15 ? 0 : static_cast<uint32_t>(divide_up(int64_t{1} << 31, row))) {}
-  __device__ uint32_t operator()(uint32_t place) const { return __umulhi(2 * place, inverse_); }
+  explicit SmallDivision(int divisor)
+      : inverse_(divisor > 1 << 15 ? 0 : static_cast<uint32_t>(divide_up(int64_t{1} << 31, divisor))) {}
+  __device__ uint32_t operator()(uint32_t dividend) const { return __umulhi(2 * dividend, inverse_); }
 
  private:
   uint32_t inverse_;
 };
 
+// How a patch's runs are cut up for its warps. A piece is some thousands of vectors, or else a single row.
+struct Pieces {
+  int row;  // vectors
+  int per_run;
+  int rows;
+  SmallDivision row_of;
+  SmallDivision run_of;
+
+  static Pieces of(const PatchPlan& plan, const Sizes& sizes, int length) {
+    const auto row = static_cast<int>(sizes.width / length);
+    const int64_t run_rows = plan.whole_items ? plan.trees * sizes.positions : plan.span;
+    const int64_t rows_per_warp = divide_up(plan.trees * plan.span, plan.threads() / kWarp);
+    const auto per_run = static_cast<int>(
+        divide_up(run_rows, std::clamp<int64_t>(kTuning.piece_vectors / row, 1, rows_per_warp)));
+    return {row, per_run, static_cast<int>(divide_up(run_rows, per_run)), SmallDivision(row),
+            SmallDivision(per_run)};
+  }
+};
+
 // By one warp: writes a piece of y as one flat array, in whole cache lines whatever the rows' length.
 template <class Real, class Weight, class Data, int Length>
-__device__ __forceinline__ void scale_rows(const OutputJob<Real>* jobs, int rows, int row, RowFinder row_of,
-                                           const Vector<Weight, Length>* weights, Vector<Data, Length>* y) {
-  constexpr int kInFlight = Length == 4 ? 4 : Length == 2 ? 8 : FWDFLIGHT;
+__device__ __forceinline__ void scale_rows(const OutputJob<Real>* jobs, int rows, int row,
+                                           SmallDivision row_of, const Vector<Weight, Length>* weights,
+                                           Vector<Data, Length>* y) {
+  constexpr int kInFlight = 16 / Length;
   constexpr int kLine = smaller<int>(128 / sizeof(*y), kWarp);
-  const int first = static_cast<int>(threadIdx.x % kWarp - reinterpret_cast<uintptr_t>(y) / sizeof(*y) % kLine);
+  const int first =
+      static_cast<int>(threadIdx.x % kWarp - reinterpret_cast<uintptr_t>(y) / sizeof(*y) % kLine);
   const uint32_t count = rows * row;
   const uint32_t row_bytes = row * sizeof(*weights);
   // With this bias, a job's leaf less its place in the piece is never negative.
@@ -46,7 +67,8 @@ __device__ __forceinline__ void scale_rows(const OutputJob<Real>* jobs, int rows
       const uint32_t slot = smaller<uint32_t>(row_of(at + i * kWarp), rows - 1);
       const OutputJob<Real> job = jobs[slot];
       magnitudes[i] = job.magnitude;
-      const auto* leaf = at_row<const Vector<Weight, Length>>(source, job.leaf + kMostPatchWalks - slot, row_bytes);
+      const auto* leaf =
+          at_row<const Vector<Weight, Length>>(source, job.leaf + kMostPatchWalks - slot, row_bytes);
       if (exists(i)) leaves[i] = load_constant(leaf + i * kWarp);
     }
 #pragma unroll
@@ -62,52 +84,57 @@ __device__ __forceinline__ void scale_rows(const OutputJob<Real>* jobs, int rows
 }
 
 // Jobs lie in the order of y, a run to a line. An odd pitch spares the banks.
-SORUS_INLINE int output_slots(const PatchPlan& plan) { return plan.walks() + larger(plan.span, plan.trees); }
+SORUS_INLINE int output_slots(const PatchPlan& plan) {
+  return static_cast<int>(round_up(plan.walks() + larger(plan.span, plan.trees), 2));
+}
 
 template <class Kind, class Real, class Weight, class Data, int Length>
-__global__ void __launch_bounds__(kMostPatchThreads, FWDB)
+__global__ void __launch_bounds__(kMostPatchThreads, 4)
     forward_patches(const __grid_constant__ Problem<Real> problem, const __grid_constant__ PatchPlan plan,
-                    PackedNodes<Real> packed, int row, RowFinder row_of, int piece_rows, const Vector<Weight, Length>* weights,
+                    PackedNodes<Real> packed, Pieces pieces, const Vector<Weight, Length>* weights,
                     Vector<Data, Length>* y) {
   const Patch<Weight, Data> patch(problem, plan);
   auto* jobs = shared_memory<OutputJob<Real>>();
   auto* sheet = reinterpret_cast<Real*>(jobs + output_slots(plan));
   patch.load_x(sheet);
+  cuda::wait_for_last_kernel();
   const PatchRoutes<Real> routes = patch.template route<Kind, Keep::kMagnitude>(sheet, packed);
   const int pitch = patch.run_rows() | 1;
 #pragma unroll
   for (int lane = 0; lane < kTreesPerThread; ++lane) {
     const auto place = patch.place(lane);
-    if (patch.has(lane)) jobs[place.run * pitch + place.row] = {routes.margin[lane], patch.leaf(routes, lane)};
+    if (patch.has(lane))
+      jobs[place.run * pitch + place.row] = {routes.margin[lane], patch.leaf(routes, lane)};
   }
   __syncthreads();
 
   // Warps take pieces of the runs in turn.
-  weights += problem.sizes.weight_row(patch.first_tree(), 0) * row;
-  const int pieces_per_run = (patch.run_rows() + piece_rows - 1) / piece_rows;
-  const int rows = (patch.run_rows() + pieces_per_run - 1) / pieces_per_run;
-  for (int piece = threadIdx.x / kWarp; piece < patch.runs() * pieces_per_run; piece += blockDim.x / kWarp) {
-    const int run = piece / pieces_per_run;
-    const int first = (piece - run * pieces_per_run) * rows;
-    scale_rows(jobs + run * pitch + first, smaller(patch.run_rows() - first, rows), row, row_of, weights,
-               y + (patch.first_walk() + run * patch.run_stride() + first) * row);
+  weights += problem.sizes.weight_row(patch.first_tree(), 0) * pieces.row;
+  const int runs = patch.runs();
+  for (int piece = threadIdx.x / kWarp; piece < runs * pieces.per_run; piece += blockDim.x / kWarp) {
+    const int run = pieces.run_of(piece);
+    const int first = (piece - run * pieces.per_run) * pieces.rows;
+    if (first >= patch.run_rows()) continue;
+    scale_rows(jobs + run * pitch + first, smaller(patch.run_rows() - first, pieces.rows), pieces.row,
+               pieces.row_of, weights,
+               y + (patch.first_walk() + run * patch.run_stride() + first) * pieces.row);
   }
 }
 
 template <class Kind, class Real>
 void forward_by_patches(const Context& context, const Problem<Real>& problem, RealArray<Real> y) {
-  const PatchPlan plan = plan_patches(problem, context.device(), Pass::kForward);
+  const PatchPlan plan = PatchPlanner(problem, context.device(), Pass::kForward).plan();
   const Preparation<Real> prepared(context, problem, plan.packs, {});
-  const cuda::Grid grid = {plan.blocks, plan.threads(),
-                           static_cast<int64_t>(output_slots(plan) * sizeof(OutputJob<Real>) + plan.x.size * sizeof(Real))};
+  const cuda::Grid grid = {
+      plan.blocks, plan.threads(),
+      static_cast<int64_t>(output_slots(plan) * sizeof(OutputJob<Real>) + plan.x.size * sizeof(Real)),
+      plan.shared_percent};
 
   dispatch_stored(problem.weights, y, [&]<class Weight, class Data>(const Weight* weights, Data* rows) {
     const auto launch = [&]<int Length>() {
-      const auto row = static_cast<int>(problem.sizes.width / Length);
-      const int rows_per_warp = static_cast<int>(divide_up(plan.trees * plan.span, plan.threads() / kWarp));
-      const int piece_rows = std::clamp<int>(TUNE("PIECE", 4096) / row, 1, rows_per_warp);
-      cuda::launch(context, forward_patches<Kind, Real, Weight, Data, Length>, grid, problem, plan, prepared.nodes(), row,
-                   RowFinder(row), piece_rows, reinterpret_cast<const Vector<Weight, Length>*>(weights),
+      cuda::launch(context, forward_patches<Kind, Real, Weight, Data, Length>, prepared.overlapped(grid),
+                   problem, plan, prepared.nodes(), Pieces::of(plan, problem.sizes, Length),
+                   reinterpret_cast<const Vector<Weight, Length>*>(weights),
                    reinterpret_cast<Vector<Data, Length>*>(rows));
     };
     if constexpr (sizeof(Real) == sizeof(float)) {

@@ -7,8 +7,8 @@ namespace sorus::hinge::gpu {
 
 // The weights of the leaves that a warp's walks reached.
 template <class Real, int Runs>
-__device__ __forceinline__ void load_leaves(const Problem<Real>& problem, int64_t tree, const Routes<Real, Runs>& routes,
-                                            Real (&values)[Runs]) {
+__device__ __forceinline__ void load_leaves(const Problem<Real>& problem, int64_t tree,
+                                            const Routes<Real, Runs>& routes, Real (&values)[Runs]) {
   problem.weights.with_type([&](const auto* weights) {
     weights = opaque(weights + problem.sizes.weight_row(tree, 0));
 #pragma unroll
@@ -17,17 +17,19 @@ __device__ __forceinline__ void load_leaves(const Problem<Real>& problem, int64_
 }
 
 template <class Kind, class Real, int Runs>
-__global__ void __launch_bounds__(1024) forward_tiles(const __grid_constant__ Problem<Real> problem, PackedNodes<Real> packed,
-                                                      TileGrid grid, RealArray<Real> y) {
+__global__ void __launch_bounds__(1024)
+    forward_tiles(const __grid_constant__ Problem<Real> problem, PackedNodes<Real> packed, TileGrid grid,
+                  RealArray<Real> y) {
   const Sizes& sizes = problem.sizes;
   const Tile<Real, Runs> tile(sizes, grid, shared_memory<Real>());
   constexpr int kPitch = staged_pitch(tile.kSamples);
   Real* staged = shared_memory<Real>() + sizes.channels * tile.kSamples;
   tile.load(problem.x);
+  cuda::wait_for_last_kernel();
   OrdinalWatch<Kind> watch;
   const auto outputs_of = [&](int64_t tree, Real(&values)[Runs]) {
-    const uint2 ahead = tile.prefetch(problem, packed, tree + tile.warps(), grid.knob);
-    const auto routes = tile.template route<Kind, Keep::kMagnitude>(sizes.depth, packed.of_tree(sizes, tree));
+    const uint2 ahead = tile.prefetch(problem, packed, tree + tile.warps());
+    const auto routes = tile.template route<Kind, Keep::kMagnitude>(sizes.depth, packed.of_tree(tree));
     watch.see(problem, routes, [&](int) { return tree; });
     load_leaves(problem, tree, routes, values);
 #pragma unroll
@@ -39,7 +41,8 @@ __global__ void __launch_bounds__(1024) forward_tiles(const __grid_constant__ Pr
   if (sizes.positions > 1) {
     int64_t starts[Runs];
 #pragma unroll
-    for (int run = 0; run < Runs; ++run) starts[run] = sizes.start_of(tile.sample(tile.column(run)), sizes.trees);
+    for (int run = 0; run < Runs; ++run)
+      starts[run] = sizes.start_of(tile.sample(tile.column(run)), sizes.trees);
     for (int i = tile.warp(); i < tile.trees(); i += tile.warps()) {
       outputs_of(tile.first_tree() + i, values);
       y.with_type([&](auto* typed) {
@@ -78,11 +81,14 @@ __global__ void __launch_bounds__(1024) forward_tiles(const __grid_constant__ Pr
 // False if tiles do not suit the problem.
 template <class Kind, class Real>
 bool try_forward_by_tiles(const Context& context, const Problem<Real>& problem, RealArray<Real> y) {
-  const TilePlan plan = plan_tiles<Real>(problem.sizes, context.device(), {1, problem.sizes.positions == 1, 0, problem.sizes.positions == 1 ? 512 : 256});
+  const bool is_table = problem.sizes.positions == 1;
+  const int threads = is_table ? kTuning.tile_threads : kTuning.image_forward_tile_threads;
+  const TilePlan plan = plan_tiles<Real>(problem.sizes, context.device(), {1, is_table, 0, threads});
   if (plan.runs == 0) return false;
   const Preparation<Real> prepared(context, problem, true, {});
   dispatch_runs<Real>(plan, [&](auto runs) {
-    cuda::launch(context, forward_tiles<Kind, Real, runs>, plan.grid, problem, prepared.nodes(), plan.tiles, y);
+    cuda::launch(context, forward_tiles<Kind, Real, runs>, prepared.overlapped(plan.grid), problem,
+                 prepared.nodes(), plan.tiles, y);
   });
   return true;
 }

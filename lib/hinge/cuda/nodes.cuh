@@ -1,34 +1,41 @@
 // How kernels read nodes, and how they notice a bad ordinal.
 #pragma once
 
-#include "hinge/cuda/vector.cuh"
+#include "hinge/cuda/access.cuh"
+#include "hinge/cuda/tuning.hpp"
 #include "hinge/problem.hpp"
 
 namespace sorus::hinge::gpu {
 
-// Nodes that take one load each. Every tree starts one slot in, which puts a tree's levels on cache lines.
+// Nodes that take one load each. Slot 0 of a tree is empty, which starts its levels on cache lines.
 template <class Real>
 struct PackedNodes {
   using Packed = Node<Real, uint32_t>;
 
   Packed* data;  // null if the nodes are not packed
-
-  SORUS_INLINE static int64_t slots(const Sizes& sizes) { return sizes.trees * (sizes.nodes + 1); }
+  int64_t pitch;
 
   struct OfTree {
-    const Packed* slots;
-    __device__ Packed operator()(int64_t node) const { return load_constant(slots + static_cast<uint32_t>(node + 1)); }
+    Packed* slots;
+
+    __device__ Packed* address(int64_t node) const { return slots + static_cast<uint32_t>(node + 1); }
+    __device__ Packed operator()(int64_t node) const { return load_cached(address(node)); }
   };
 
-  __device__ OfTree of_tree(const Sizes& sizes, int64_t tree) const { return {opaque(data + tree * (sizes.nodes + 1))}; }
+  __device__ OfTree of_tree(int64_t tree) const { return {opaque(data + tree * pitch)}; }
 };
+
+inline bool repays_packing(const Sizes& sizes) {
+  return sizes.samples >= divide_up(kTuning.steps_per_packed_node * sizes.nodes, sizes.depth) &&
+         sizes.channels <= UINT32_MAX;
+}
 
 // Calls visit(nodes_of), where nodes_of(i)(n) gives node n of the i-th tree from `first_tree`. Thresholds
 // are stored as Weight, and the trees in question have fewer than 2^32 nodes.
 template <class Weight, class Real, class Visit>
-__device__ __forceinline__ void with_nodes(const Problem<Real>& problem, PackedNodes<Real> packed, int64_t first_tree,
-                                           const Visit& visit) {
-  if (packed.data) return visit([&](int tree) { return packed.of_tree(problem.sizes, first_tree + tree); });
+__device__ __forceinline__ void with_nodes(const Problem<Real>& problem, PackedNodes<Real> packed,
+                                           int64_t first_tree, const Visit& visit) {
+  if (packed.data) return visit([&](int tree) { return packed.of_tree(first_tree + tree); });
   const StoredNodes<Real>& stored = problem.nodes;
   const int64_t first = first_tree * problem.sizes.nodes;
   const Weight* thresholds = opaque(static_cast<const Weight*>(stored.thresholds.data) + first);
@@ -40,7 +47,8 @@ __device__ __forceinline__ void with_nodes(const Problem<Real>& problem, PackedN
       };
     });
   };
-  if (stored.ordinals.wide) return visit_with(opaque(static_cast<const int64_t*>(stored.ordinals.data) + first));
+  if (stored.ordinals.wide)
+    return visit_with(opaque(static_cast<const int64_t*>(stored.ordinals.data) + first));
   visit_with(opaque(static_cast<const int32_t*>(stored.ordinals.data) + first));
 }
 
@@ -50,7 +58,8 @@ class OrdinalWatch {
  public:
   // tree_of(lane) says which tree a walk was in.
   template <class Real, int Lanes, class TreeOf>
-  __device__ __forceinline__ void see(const Problem<Real>& problem, const Routes<Real, Lanes>& routes, const TreeOf& tree_of) {
+  __device__ __forceinline__ void see(const Problem<Real>& problem, const Routes<Real, Lanes>& routes,
+                                      const TreeOf& tree_of) {
     bool any_nan = false;
 #pragma unroll
     for (int lane = 0; lane < Lanes; ++lane) any_nan |= isnan(routes.margin[lane]);

@@ -2,8 +2,7 @@
 // and leave their results in shared memory for the warps that then stream the rows.
 #pragma once
 
-#include <cuda_pipeline_primitives.h>
-
+#include "hinge/cuda/fetch.cuh"
 #include "hinge/cuda/nodes.cuh"
 #include "hinge/cuda/patch_plan.cuh"
 
@@ -21,7 +20,7 @@ class Patch {
 
   __device__ Patch(const Problem<Real>& problem, const PatchPlan& plan) : problem_(problem), plan_(plan) {
     const Sizes& sizes = problem.sizes;
-    const unsigned index = blockIdx.x / static_cast<unsigned>(plan.groups);
+    const unsigned index = plan.groups == 1 ? blockIdx.x : blockIdx.x / static_cast<unsigned>(plan.groups);
     first_tree_ = int64_t{blockIdx.x - index * static_cast<unsigned>(plan.groups)} * plan.trees;
     trees_ = static_cast<int>(smaller<int64_t>(sizes.trees - first_tree_, plan.trees));
     if (plan.whole_items) {
@@ -30,7 +29,8 @@ class Patch {
       count_ = static_cast<int>(smaller<int64_t>(sizes.samples - first_sample_, plan.span));
     } else {
       const unsigned item = index / static_cast<unsigned>(plan.patches_per_item);
-      const int64_t position = int64_t{index - item * static_cast<unsigned>(plan.patches_per_item)} * plan.span;
+      const int64_t position =
+          int64_t{index - item * static_cast<unsigned>(plan.patches_per_item)} * plan.span;
       first_sample_ = item * sizes.positions + position;
       first_walk_ = item * sizes.positions * sizes.trees + position;
       count_ = static_cast<int>(smaller<int64_t>(sizes.positions - position, plan.span));
@@ -39,6 +39,8 @@ class Patch {
   }
 
   __device__ int64_t first_tree() const { return first_tree_; }
+  __device__ int64_t first_sample() const { return first_sample_; }
+  __device__ int samples() const { return count_; }
   __device__ int64_t first_walk() const { return first_walk_; }
   __device__ int walks() const { return trees_ * count_; }
 
@@ -54,7 +56,9 @@ class Patch {
   // A run is a stretch of rows that are adjacent in y: all of a whole item's, or else one tree's.
   __device__ int runs() const { return plan_.whole_items ? item_of(count_) : trees_; }
   __device__ int run_rows() const { return plan_.whole_items ? trees_ * positions() : count_; }
-  __device__ int64_t run_stride() const { return problem_.sizes.positions * (plan_.whole_items ? problem_.sizes.trees : 1); }
+  __device__ int64_t run_stride() const {
+    return problem_.sizes.positions * (plan_.whole_items ? problem_.sizes.trees : 1);
+  }
 
   struct Place {
     int run;
@@ -82,8 +86,13 @@ class Patch {
     const int step = 1 << step_bits;
     const int own = layout.along_channels ? threadIdx.x >> step_bits : column();
     const int channel = layout.along_channels ? threadIdx.x & (step - 1) : threadIdx.x >> plan_.column_bits;
-    const int cells = own < count_ ? (static_cast<int>(problem_.sizes.channels) - channel + step - 1) >> step_bits : 0;
-    return {first_sample_ + own, channel, step, cells, channel * layout.channel_pitch + own * layout.column_pitch,
+    const int cells =
+        own < count_ ? (static_cast<int>(problem_.sizes.channels) - channel + step - 1) >> step_bits : 0;
+    return {first_sample_ + own,
+            channel,
+            step,
+            cells,
+            channel * layout.channel_pitch + own * layout.column_pitch,
             step * layout.channel_pitch};
   }
 
@@ -92,7 +101,8 @@ class Patch {
     if (plan_.x.size > 0) {
       const Features<Real>& x = problem_.x;
       const Share share = share_of(plan_.x);
-      const Data* from = static_cast<const Data*>(x.values.data) + x.offset_of(share.sample) + share.first_channel * x.channel_stride;
+      const Data* from = static_cast<const Data*>(x.values.data) + x.offset_of(share.sample) +
+                         share.first_channel * x.channel_stride;
       fetch(sheet + share.first_cell, share.cell_step, from, share.step * x.channel_stride, share.cells);
     }
     __syncthreads();
@@ -102,24 +112,31 @@ class Patch {
   __device__ __forceinline__ PatchRoutes<Real> route(Real* sheet, PackedNodes<Real> packed) const {
     PatchRoutes<Real> routes{};
     if (!has(0)) return routes;
-    with_nodes<Weight>(problem_, packed, first_tree_, [&](const auto& nodes_of) {
+    const auto walk_with = [&](const auto& nodes_of, const auto& feature) {
       static_assert(kTreesPerThread == 4);
-      const decltype(nodes_of(0)) nodes[] = {nodes_of(tree(0)), nodes_of(tree(1)), nodes_of(tree(2)), nodes_of(tree(3))};
-      const auto walk_with = [&](const auto& feature) {
-        const auto margin_at = [&](int lane, int64_t at) {
-          const auto node = nodes[lane](at);
-          return feature(node.channel) - node.threshold;
-        };
-        walk<Kind, kKeep>(problem_.sizes.depth, kTreesPerThread, margin_at, routes);
+      const decltype(nodes_of(0)) nodes[] = {nodes_of(tree(0)), nodes_of(tree(1)), nodes_of(tree(2)),
+                                             nodes_of(tree(3))};
+      const auto margin_at = [&](int lane, int64_t at) {
+        const auto node = nodes[lane](at);
+        return feature(node.channel) - node.threshold;
       };
-      if (plan_.x.size > 0) {
-        const SharedArray<Real> own(sheet + column() * plan_.x.column_pitch);
-        walk_with([&](auto channel) { return *own.row(static_cast<uint32_t>(channel), plan_.x.channel_pitch); });
-      } else {
-        const Data* own = static_cast<const Data*>(problem_.x.values.data) + problem_.x.offset_of(sample());
-        walk_with([&](auto channel) { return Real(load_constant(own + channel * problem_.x.channel_stride)); });
-      }
-    });
+      walk<Kind, kKeep>(problem_.sizes.depth, kTreesPerThread, margin_at, routes);
+    };
+    if (plan_.x.size == 0) {
+      const Data* own = static_cast<const Data*>(problem_.x.values.data) + problem_.x.offset_of(sample());
+      const auto feature = [&](auto channel) {
+        return Real(load_constant(own + channel * problem_.x.channel_stride));
+      };
+      with_nodes<Weight>(problem_, packed, first_tree_,
+                         [&](const auto& nodes_of) { walk_with(nodes_of, feature); });
+    } else {
+      const SharedArray<Real> own(sheet + column() * plan_.x.column_pitch);
+      const auto feature = [&](auto channel) {
+        return *own.row(static_cast<uint32_t>(channel), plan_.x.channel_pitch);
+      };
+      with_nodes<Weight>(problem_, packed, first_tree_,
+                         [&](const auto& nodes_of) { walk_with(nodes_of, feature); });
+    }
     OrdinalWatch<Kind>().see(problem_, routes, [&](int lane) { return first_tree_ + tree(lane); });
     return routes;
   }
@@ -128,33 +145,6 @@ class Patch {
   __device__ int first_own() const { return (threadIdx.x >> plan_.column_bits) * kTreesPerThread; }
   __device__ int positions() const { return static_cast<int>(problem_.sizes.positions); }
   __device__ int item_of(int at) const { return positions() == 1 ? at : at / positions(); }
-
-  __device__ static void fetch(Real* to, int to_step, const Data* from, int64_t from_step, int count) {
-#if __CUDA_ARCH__ >= 800
-    constexpr bool kCanCopyAsync = std::is_same_v<Data, Real>;
-#else
-    constexpr bool kCanCopyAsync = false;
-#endif
-    if constexpr (kCanCopyAsync) {
-#pragma unroll 4
-      for (int i = 0; i < count; ++i, from += from_step, to += to_step) __pipeline_memcpy_async(to, from, sizeof(Real));
-      __pipeline_commit();
-      __pipeline_wait_prior(0);
-    } else {
-      constexpr int kInFlight = 16;
-      for (int left = count; left > 0; left -= kInFlight) {
-        Data loaded[kInFlight];
-#pragma unroll
-        for (int i = 0; i < kInFlight; ++i, from += from_step) {
-          if (i < left) loaded[i] = load_constant(from);
-        }
-#pragma unroll
-        for (int i = 0; i < kInFlight; ++i, to += to_step) {
-          if (i < left) *to = Real(loaded[i]);
-        }
-      }
-    }
-  }
 
   const Problem<Real>& problem_;
   const PatchPlan& plan_;

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "hinge/cuda/nodes.cuh"
 #include "hinge/cuda/tuning.hpp"
-#include "hinge/problem.hpp"
 #include "sorus/cuda.cuh"
 
 namespace sorus::hinge::gpu {
@@ -39,7 +39,9 @@ struct PatchPlan {
   int64_t groups;
   int64_t blocks;
   SheetLayout x;
-  SheetLayout dx;
+  SheetLayout dx;  // it takes the place of x's
+  bool zeroes_dx;  // its own samples, to add to them in L2 and spare a sheet that would be nearly all zeros
+  int shared_percent;
   bool packs;
   bool sorts;  // its walks by leaf
 
@@ -47,67 +49,126 @@ struct PatchPlan {
   SORUS_INLINE int walks() const { return trees << column_bits; }
 };
 
-namespace detail {
-
-inline int floor_log2(int64_t value) { return std::bit_width(static_cast<uint64_t>(larger<int64_t>(value, 1))) - 1; }
-
-// Sets all that follows from the columns, and from about how many walks a patch should have.
-inline void shape_patches(PatchPlan& plan, const Sizes& sizes, int column_bits, int64_t walks) {
-  const int columns = 1 << column_bits;
-  plan.column_bits = column_bits;
-  plan.whole_items = sizes.positions <= columns;
-  plan.patches_per_item = divide_up(sizes.positions, columns);
-  plan.span = plan.whole_items ? columns - columns % static_cast<int>(sizes.positions) : columns;
-  // A patch numbers its leaves, and its rows of y, in 31 bits.
-  const int64_t most_trees =
-      std::clamp<int64_t>((int64_t{1} << 31) / larger(sizes.leaves(), sizes.positions), 1, larger<int64_t>(walks >> column_bits, 1));
-  plan.groups = divide_up(sizes.trees, most_trees);
-  plan.trees = static_cast<int>(divide_up(sizes.trees, plan.groups));
-  plan.blocks = plan.groups * (plan.whole_items ? divide_up(sizes.samples, plan.span)
-                                                : sizes.samples / sizes.positions * plan.patches_per_item);
-}
-
-}  // namespace detail
-
 enum class Pass { kForward, kBackward };
 
 template <class Real>
-PatchPlan plan_patches(const Problem<Real>& problem, const SorusDeviceInfo& device, Pass pass) {
-  using detail::floor_log2;
-  const Sizes& sizes = problem.sizes;
-  PatchPlan plan{};
+class PatchPlanner {
+ public:
+  PatchPlanner(const Problem<Real>& problem, const SorusDeviceInfo& device, Pass pass)
+      : x_(problem.x), sizes_(problem.sizes), device_(device), pass_(pass), walks_(walks_of_patch()) {}
 
-  // Patches are smaller where that keeps more of the card busy.
-  const int64_t fewest_walks = std::clamp<int64_t>(TUNE("FEWEST", 2048) / larger<int64_t>(sizes.width, 1), 1, 128);
-  const int64_t walks = TUNE("STAGE", std::clamp<int64_t>(sizes.walks() / (2 * device.processors), fewest_walks, kMostPatchWalks));
-  // Adding rows to the weights' gradient is what bounds the backward pass, so walks that share a leaf are
-  // merged where a patch can be nearly all samples.
-  plan.sorts = TUNE("SORT", pass == Pass::kBackward && walks == kMostPatchWalks && sizes.positions >= 32 && sizes.leaves() <= kMostPatchThreads && sizes.width > 1);
-  const int64_t usual_trees = plan.sorts ? kTreesPerThread : TUNE("TREES", sizes.positions == 1 ? 64 : 32);
-  const int widest = TUNE("BITS", std::min({floor_log2(walks / smaller(round_up(sizes.trees, kTreesPerThread), usual_trees)),
-                               floor_log2(2 * sizes.samples - 1), floor_log2((int64_t{1} << 31) / sizes.trees)}));
-
-  // The widest sheet that leaves room for several blocks, if loading it beats reading x in place.
-  const bool along_channels = problem.x.has_closer_channels() || sizes.samples == 1;
-  const int64_t column_bytes = (sizes.channels + 4) * int64_t{sizeof(Real)};
-  const int64_t room = device.shared_memory_bytes - 13 * kMostPatchWalks * int64_t{sizeof(Real)} / 2;
-  const int bits = plan.sorts ? widest : smaller(widest, floor_log2(smaller(room, TUNE("SHEET", 40) << 10) / column_bytes));
-  detail::shape_patches(plan, sizes, bits, walks);
-  const int64_t features_per_sector = along_channels ? 8 : smaller(plan.span, 8);
-  if ((column_bytes << bits) <= (plan.sorts ? smaller<int64_t>(room, TUNE("SSHEET", 24) << 10) : room) &&
-      sizes.channels <= plan.trees * sizes.depth * features_per_sector * TUNE("REPAY", 1)) {
-    plan.x = SheetLayout::of(along_channels, static_cast<int>(sizes.channels), 1 << bits);
-    plan.dx = SheetLayout::of(sizes.positions == 1, static_cast<int>(sizes.channels), 1 << bits);
-  } else {
-    detail::shape_patches(plan, sizes, widest, walks);
+  PatchPlan plan() const {
+    const bool sorts = should_sort();
+    const int widest = widest_column_bits(sorts ? kTreesPerThread : usual_trees());
+    const int64_t preferred_bytes = smaller(sheet_room(), kTuning.sheet_bytes);
+    PatchPlan plan = shaped(sorts ? widest : smaller(widest, floor_log2(preferred_bytes / column_bytes())));
+    const int64_t most_bytes = sorts ? smaller(sheet_room(), kTuning.sorted_sheet_bytes) : sheet_room();
+    if (column_bytes() <= most_bytes >> plan.column_bits && sheet_pays(plan)) {
+      add_sheets(plan);
+    } else {
+      plan = shaped(widest);
+    }
+    plan.zeroes_dx = sizes_.positions == 1 && plan.groups == 1 &&
+                     sizes_.channels >= kTuning.sparse_channels_per_tree * sizes_.trees;
+    if (plan.zeroes_dx) plan.dx = {};
+    plan.sorts = sorts && plan.trees * sizes_.leaves() <= kMostPatchWalks;  // each leaf needs a counter
+    plan.shared_percent = plan.column_bits < 2 ? kTuning.thin_shared_percent : 0;
+    plan.thread_bits = thread_bits(plan);
+    const bool is_narrow = 1 << plan.column_bits < kTuning.narrow_columns;
+    plan.packs =
+        repays_packing(sizes_) &&
+        sizes_.walks() >= (is_narrow ? kTuning.steps_to_pack_narrow : kTuning.steps_to_pack) / sizes_.depth;
+    return plan;
   }
 
-  plan.sorts &= plan.trees * sizes.leaves() <= kMostPatchWalks;
-  const int64_t walkers = divide_up(plan.trees, kTreesPerThread) << plan.column_bits;
-  plan.thread_bits = larger<int>(TUNE("TBITS", plan.blocks >= 8 * device.processors && plan.walks() * sizes.width <= 4096 ? 7 : 8), floor_log2(2 * walkers - 1));
-  plan.packs = TUNE("PACKS", sizes.samples * sizes.depth >= 4 * sizes.nodes && sizes.channels <= UINT32_MAX &&
-               sizes.walks() * sizes.depth >= (plan.column_bits < 4 ? 2'000'000 : 8'000'000));
-  return plan;
-}
+ private:
+  // A patch numbers its leaves, and its rows of y, in 31 bits.
+  static constexpr int64_t kMostRows = int64_t{1} << 31;
+
+  static int floor_log2(int64_t value) {
+    return std::bit_width(static_cast<uint64_t>(larger<int64_t>(value, 1))) - 1;
+  }
+
+  int64_t walks_of_patch() const {
+    const int64_t fewest =
+        std::clamp<int64_t>(kTuning.fewest_patch_outputs / larger<int64_t>(sizes_.width, 1), 1, 128);
+    return std::clamp<int64_t>(sizes_.walks() / (kTuning.patches_per_processor * device_.processors), fewest,
+                               kMostPatchWalks);
+  }
+
+  bool should_sort() const {
+    const bool is_image = sizes_.positions >= kTuning.positions_of_image;
+    return pass_ == Pass::kBackward && kTreesPerThread * sizes_.leaves() <= walks_ &&
+           sizes_.walks() >= kTuning.walks_to_sort &&
+           sizes_.width >= (is_image ? kTuning.image_width_to_sort : kTuning.table_width_to_sort);
+  }
+
+  // Such that the rows that are adjacent in y make some hundreds of elements: in an image they run along
+  // the samples, and in a table along the trees.
+  int64_t usual_trees() const {
+    if (sizes_.positions > 1) return std::clamp<int64_t>(2 * sizes_.width, 8, 32);
+    if (pass_ == Pass::kBackward) return 64;
+    return sizes_.width < 16 ? 128 : 32;
+  }
+
+  int widest_column_bits(int64_t trees) const {
+    return std::min({floor_log2(walks_ / smaller(round_up(sizes_.trees, kTreesPerThread), trees)),
+                     floor_log2(2 * sizes_.samples - 1), floor_log2(kMostRows / sizes_.trees)});
+  }
+
+  PatchPlan shaped(int column_bits) const {
+    const int columns = 1 << column_bits;
+    PatchPlan plan{};
+    plan.column_bits = column_bits;
+    plan.whole_items = sizes_.positions <= columns;
+    plan.patches_per_item = divide_up(sizes_.positions, columns);
+    plan.span = plan.whole_items ? columns - columns % static_cast<int>(sizes_.positions) : columns;
+    const int64_t most_trees = std::clamp<int64_t>(kMostRows / larger(sizes_.leaves(), sizes_.positions), 1,
+                                                   larger<int64_t>(walks_ >> column_bits, 1));
+    plan.groups = divide_up(sizes_.trees, most_trees);
+    plan.trees = static_cast<int>(divide_up(sizes_.trees, plan.groups));
+    plan.blocks =
+        plan.groups * (plan.whole_items ? divide_up(sizes_.samples, plan.span)
+                                        : sizes_.samples / sizes_.positions * plan.patches_per_item);
+    return plan;
+  }
+
+  bool is_along_channels() const { return x_.has_closer_channels() || sizes_.samples == 1; }
+  int64_t column_bytes() const { return (sizes_.channels + 4) * int64_t{sizeof(Real)}; }  // with padding
+  // The backward pass keeps a little over six reals' worth for each walk.
+  int64_t sheet_room() const {
+    return device_.shared_memory_bytes - 13 * kMostPatchWalks * int64_t{sizeof(Real)} / 2;
+  }
+
+  // A read in place fetches a whole sector for one feature. And the thin patches that sheets
+  // make let the backward pass write dx once, while it is in the cache.
+  bool sheet_pays(const PatchPlan& plan) const {
+    const int64_t features_per_sector = is_along_channels() ? 8 : smaller(plan.span, 8);
+    return sizes_.channels <= int64_t{plan.trees} * sizes_.depth * features_per_sector ||
+           (pass_ == Pass::kBackward && sizes_.positions == 1 && plan.groups == 1 &&
+            column_bytes() <= kTuning.sheet_bytes);
+  }
+
+  void add_sheets(PatchPlan& plan) const {
+    const auto channels = static_cast<int>(sizes_.channels);
+    plan.x = SheetLayout::of(is_along_channels(), channels, 1 << plan.column_bits);
+    plan.dx = SheetLayout::of(sizes_.positions == 1, channels, 1 << plan.column_bits);
+  }
+
+  // Many patches with few outputs each get half the threads, so that twice as many are resident.
+  int thread_bits(const PatchPlan& plan) const {
+    const bool is_light =
+        plan.blocks >= 8 * device_.processors && plan.walks() * sizes_.width <= kTuning.piece_vectors;
+    const int64_t walkers = divide_up(plan.trees, kTreesPerThread) << plan.column_bits;
+    return floor_log2(is_light && 2 * walkers <= kMostPatchThreads ? kMostPatchThreads / 2
+                                                                   : kMostPatchThreads);
+  }
+
+  const Features<Real>& x_;
+  const Sizes& sizes_;
+  const SorusDeviceInfo& device_;
+  Pass pass_;
+  int64_t walks_;  // that a patch should have, about
+};
 
 }  // namespace sorus::hinge::gpu

@@ -11,6 +11,21 @@ using cuda::item_stride;
 using cuda::kAllLanes;
 using cuda::kWarp;
 
+// By `threads` together, at least a warp, of which this is number `own`.
+template <class Real>
+__device__ __forceinline__ void zero(Real* data, int64_t count, int64_t own, int64_t threads) {
+  constexpr int kPerStore = sizeof(uint4) / sizeof(Real);
+  const auto lead =
+      smaller<int64_t>(-reinterpret_cast<uintptr_t>(data) % sizeof(uint4) / sizeof(Real), count);
+  const int64_t stores = (count - lead) / kPerStore;
+  const int64_t tail = lead + stores * kPerStore + own;
+  auto* aligned = reinterpret_cast<uint4*>(data + lead);
+#pragma unroll 1
+  for (int64_t i = own; i < stores; i += threads) aligned[i] = {};
+  if (own < lead) data[own] = 0;
+  if (tail < count) data[tail] = 0;
+}
+
 // Arrays that a kernel zeroes on the side.
 template <class Real>
 struct Zeroing {
@@ -18,33 +33,30 @@ struct Zeroing {
     Real* data;
     int64_t count;
   };
-  static constexpr int kPerStore = sizeof(uint4) / sizeof(Real);
 
   Range ranges[3];
 
   // Enough threads to keep memory busy.
-  int64_t threads() const { return divide_up(ranges[0].count + ranges[1].count + ranges[2].count, 4 * kPerStore); }
+  int64_t threads() const {
+    return divide_up(ranges[0].count + ranges[1].count + ranges[2].count, 64 / sizeof(Real));
+  }
 
   __device__ void run() const {
 #pragma unroll
-    for (const Range& range : ranges) {
-      const auto lead = smaller<int64_t>(-reinterpret_cast<uintptr_t>(range.data) % sizeof(uint4) / sizeof(Real), range.count);
-      const int64_t stores = (range.count - lead) / kPerStore;
-      const int64_t tail = lead + stores * kPerStore + first_item();
-      auto* aligned = reinterpret_cast<uint4*>(range.data + lead);
-      for (int64_t i = first_item(); i < stores; i += item_stride()) aligned[i] = {};
-      if (first_item() < lead) range.data[first_item()] = 0;
-      if (tail < range.count) range.data[tail] = 0;
-    }
+    for (const Range& range : ranges) zero(range.data, range.count, first_item(), item_stride());
   }
 };
 
 template <class Real>
-__global__ void pack_and_zero(Sizes sizes, StoredNodes<Real> stored, PackedNodes<Real> packed, Zeroing<Real> zeroing) {
+__global__ void pack_and_zero(Sizes sizes, StoredNodes<Real> stored, PackedNodes<Real> packed,
+                              Zeroing<Real> zeroing) {
+  cuda::let_next_kernel_start();
   const int64_t count = packed.data ? sizes.trees * sizes.nodes : 0;
   for (int64_t at = first_item(); at < count; at += item_stride()) {
     const Node<Real> node = stored[at];
-    packed.data[at + at / sizes.nodes + 1] = {node.threshold, static_cast<uint32_t>(node.channel)};
+    const int64_t tree = at / sizes.nodes;
+    *packed.of_tree(tree).address(at - tree * sizes.nodes) = {node.threshold,
+                                                              static_cast<uint32_t>(node.channel)};
   }
   zeroing.run();
 }
@@ -54,15 +66,26 @@ template <class Real>
 class Preparation {
  public:
   Preparation(const Context& context, const Problem<Real>& problem, bool packs, const Zeroing<Real>& zeroing)
-      : nodes_(context, packs ? PackedNodes<Real>::slots(problem.sizes) : 0) {
-    const int64_t threads = larger(packs ? problem.sizes.threshold_count() : 0, zeroing.threads());
-    cuda::launch(context, pack_and_zero<Real>, cuda::grid_over(threads), problem.sizes, problem.nodes, nodes(), zeroing);
+      : memory_(context, packs ? problem.sizes.trees * (problem.sizes.nodes + 1) : 0),
+        nodes_{memory_.data(), problem.sizes.nodes + 1} {
+    const int64_t threads = larger(memory_.data() ? problem.sizes.threshold_count() : 0, zeroing.threads());
+    cuda::launch(context, pack_and_zero<Real>, cuda::grid_over(threads), problem.sizes, problem.nodes,
+                 nodes(), zeroing);
+    overlaps_ = threads > 0 && cuda::has_hopper_code(context.device());
   }
 
-  PackedNodes<Real> nodes() const { return {nodes_.data()}; }
+  PackedNodes<Real> nodes() const { return nodes_; }
+
+  // For the kernel that follows, which may load x meanwhile and must then wait_for_last_kernel.
+  cuda::Grid overlapped(cuda::Grid grid) const {
+    grid.starts_early = overlaps_;
+    return grid;
+  }
 
  private:
-  Scratch<typename PackedNodes<Real>::Packed> nodes_;
+  bool overlaps_;
+  Scratch<typename PackedNodes<Real>::Packed> memory_;
+  PackedNodes<Real> nodes_;
 };
 
 }  // namespace sorus::hinge::gpu

@@ -1,8 +1,8 @@
 // Tiles: the scheme for leaves of one output and few channels, where the walk is all the work.
 #pragma once
 
+#include "hinge/cuda/access.cuh"
 #include "hinge/cuda/prepare.cuh"
-#include "hinge/cuda/vector.cuh"
 
 namespace sorus::hinge::gpu {
 
@@ -10,7 +10,6 @@ namespace sorus::hinge::gpu {
 struct TileGrid {
   int64_t groups;
   int64_t trees_per_group;
-  int knob;
 };
 
 // 32 * Runs samples in shared memory, as [channel][sample]. A lane takes one sample of each run of 32, so
@@ -70,19 +69,20 @@ class Tile {
 
   // By one warp: brings the top of a tree that it will walk later into the L1 cache. The prefetch instruction
   // stops at L2, so these are real loads, whose result must go to `keep` when the warp can afford to wait.
-  __device__ uint2 prefetch(const Problem<Real>& problem, PackedNodes<Real> packed, int64_t tree, int knob) const {
+  __device__ uint2 prefetch(const Problem<Real>& problem, PackedNodes<Real> packed, int64_t tree) const {
     constexpr int kSector = 32;
     const auto touch = [&](const void* trees, uint32_t tree_bytes) -> unsigned {
       const auto* own = static_cast<const unsigned char*>(trees) + tree * tree_bytes + lane() * kSector;
-      return lane() * kSector < tree_bytes ? __ldg(own) : 0;
+      return lane() * kSector < tree_bytes ? __ldca(own) : 0;
     };
-    if (tree >= first_tree_ + trees_ || problem.sizes.depth > 8 || !knob) return {};
+    if (tree >= first_tree_ + trees_ || problem.sizes.depth > 8) return {};
     return {touch(packed.data, (problem.sizes.nodes + 1) * sizeof(*packed.data)),
-           touch(problem.weights.data, size_of(problem.weights.dtype) << problem.sizes.depth)};
+            touch(problem.weights.data, size_of(problem.weights.dtype) << problem.sizes.depth)};
   }
 
   __device__ void keep(uint2 prefetched, const Problem<Real>& problem) const {
-    if ((prefetched.x | prefetched.y) == static_cast<unsigned>(-problem.sizes.depth)) *features_ = 0;  // never so
+    if ((prefetched.x | prefetched.y) == static_cast<unsigned>(-problem.sizes.depth))
+      *features_ = 0;  // never so
   }
 
   // By one warp: takes the tile through one tree.
@@ -130,7 +130,8 @@ class Tile {
     for (int turn = 0; turn * warps() < kSamples; turn += kSamplesAtOnce) {
       const Stored* rows[kSamplesAtOnce];
 #pragma unroll
-      for (int i = 0; i < kSamplesAtOnce; ++i) rows[i] = values + __shfl_sync(kAllLanes, own_offset, turn + i);
+      for (int i = 0; i < kSamplesAtOnce; ++i)
+        rows[i] = values + __shfl_sync(kAllLanes, own_offset, turn + i);
       for (int first = lane(); first < channels_; first += kRunsAtOnce * kWarp) {
         Stored loaded[kLoadsInFlight];
 #pragma unroll

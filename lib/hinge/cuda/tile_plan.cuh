@@ -1,4 +1,4 @@
-// Choosing how the walks of a call are divided among blocks.
+// Whether a call suits tiles, and how it is divided into them.
 #pragma once
 
 #include "hinge/cuda/tile.cuh"
@@ -15,7 +15,7 @@ struct TileNeeds {
 };
 
 struct TilePlan {
-  int runs = 0;  // of 32 samples in a tile; 0 for no tiles, and a thread for each walk
+  int runs = 0;  // of 32 samples in a tile; 0 if tiles do not suit
   TileGrid tiles{};
   cuda::Grid grid{};
 };
@@ -23,32 +23,39 @@ struct TilePlan {
 template <class Real>
 TilePlan plan_tiles(const Sizes& sizes, const SorusDeviceInfo& device, TileNeeds needs) {
   TilePlan plan;
-  if (sizes.walks() < TUNE("MINWALKS", 200000) || sizes.samples * sizes.depth < TUNE("PACK", 4) * sizes.nodes) return plan;
-  // A tile must repay its loading, where a read in place would fetch a whole sector for one feature.
-  if (sizes.samples < kWarp || sizes.trees * sizes.depth * TUNE("REPAY", 4) < sizes.channels) return plan;
+  if (sizes.walks() < kTuning.walks_for_tiles || sizes.samples < kWarp || !repays_packing(sizes) ||
+      sizes.channels / kTuning.tile_channels_per_step > sizes.trees * sizes.depth) {
+    return plan;
+  }
 
+  constexpr int kMostThreads = 1024;  // of a block, and by their registers of a multiprocessor
   const auto shared_bytes = [&](int runs, int threads) {
-    return int64_t{sizeof(Real)} * (needs.tiles * sizes.channels * runs * kWarp + needs.per_warp * runs * threads / kWarp +
-                                    (needs.staged ? kStagedTrees * staged_pitch(runs * kWarp) : 0));
+    return int64_t{sizeof(Real)} *
+           (needs.tiles * sizes.channels * runs * kWarp + needs.per_warp * runs * threads / kWarp +
+            (needs.staged ? kStagedTrees * staged_pitch(runs * kWarp) : 0));
   };
-  int threads = TUNE("THREADS", needs.threads);
-  int runs = sizeof(Real) == sizeof(float) ? TUNE("RUNS", 4) : 1;
-  while (runs > 1 && (shared_bytes(runs, threads) > device.shared_memory_bytes ||
-                      sizes.walks() < int64_t{runs} * kWarp * 16 * device.processors || sizes.samples < runs * kWarp)) {
+  int threads = needs.threads;
+  int runs = sizeof(Real) == sizeof(float) ? 4 : 1;
+  while (runs > 1 &&
+         (shared_bytes(runs, threads) > device.shared_memory_bytes ||
+          sizes.walks() < int64_t{runs} * kWarp * kTuning.tile_warps_per_processor * device.processors ||
+          sizes.samples < runs * kWarp)) {
     runs /= 2;
   }
-  if (2 * shared_bytes(runs, threads) > device.shared_memory_bytes && shared_bytes(runs, 1024) <= device.shared_memory_bytes) {
-    threads = TUNE("THREADS", 1024);  // the block has the multiprocessor to itself
+  if (2 * shared_bytes(runs, threads) > device.shared_memory_bytes &&
+      shared_bytes(runs, kMostThreads) <= device.shared_memory_bytes) {
+    threads = kMostThreads;  // the block has the multiprocessor to itself
   }
   if (shared_bytes(runs, threads) > device.shared_memory_bytes) return plan;
 
   const int64_t tiles = divide_up(sizes.samples, runs * kWarp);
-  const int64_t resident = smaller<int64_t>(device.shared_memory_bytes / shared_bytes(runs, threads), 1024 / threads);
+  const int64_t resident =
+      smaller<int64_t>(device.shared_memory_bytes / shared_bytes(runs, threads), kMostThreads / threads);
   const int64_t step = needs.staged ? kStagedTrees : threads / kWarp;
-  const int64_t groups = TUNE("GROUPS", larger<int64_t>(resident * device.processors / tiles, 1));
+  const int64_t groups = larger<int64_t>(resident * device.processors / tiles, 1);
   const int64_t trees_per_group = smaller<int64_t>(round_up(divide_up(sizes.trees, groups), step), 1 << 20);
   plan.runs = runs;
-  plan.tiles = {divide_up(sizes.trees, trees_per_group), trees_per_group, (int)TUNE("KNOB", 0)};
+  plan.tiles = {divide_up(sizes.trees, trees_per_group), trees_per_group};
   plan.grid = {tiles * plan.tiles.groups, threads, shared_bytes(runs, threads)};
   return plan;
 }

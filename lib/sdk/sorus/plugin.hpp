@@ -89,12 +89,12 @@ class ExportedOperation : public SorusOperation {
     called(context).infer(Arguments(*context), shapes);
   }
 
-  template <Kernel Operation::*Device>
+  template <Kernel Operation::* Device>
   static void run(const SorusContext* context) {
     (called(context).*Device)(Context(*context));
   }
 
-  template <Kernel Operation::*Device>
+  template <Kernel Operation::* Device>
   void add_kernel(int32_t device_type) {
     if (!(declared_.*Device)) return;
     devices_.push_back(device_type);
@@ -111,7 +111,12 @@ class ExportedOperation : public SorusOperation {
 class ExportedPlugin : public SorusPlugin {
  public:
   ExportedPlugin(const char* plugin_name, std::vector<Operation> declared)
-      : SorusPlugin{sizeof(SorusPlugin), SORUS_PLUGIN_ABI_MAJOR, SORUS_PLUGIN_ABI_MINOR, plugin_name, nullptr, 0,
+      : SorusPlugin{sizeof(SorusPlugin),
+                    SORUS_PLUGIN_ABI_MAJOR,
+                    SORUS_PLUGIN_ABI_MINOR,
+                    plugin_name,
+                    nullptr,
+                    0,
                     nullptr} {
     for (Operation& each : declared) pointers_.push_back(&exported_.emplace_back(std::move(each)));
     operations = pointers_.data();
@@ -135,11 +140,11 @@ class ExportedPlugin : public SorusPlugin {
 
 // Defines the plugin's one symbol, from its name and its sorus::Operations. Nothing is ever destroyed:
 // other threads may still be calling while the process exits.
-#define SORUS_PLUGIN(plugin_name, ...)                                                                    \
-  extern "C" const SorusPlugin* sorus_plugin() {                                                          \
-    static const SorusPlugin* plugin = nullptr;                                                           \
-    if (!plugin) {                                                                                        \
+#define SORUS_PLUGIN(plugin_name, ...)                                                                       \
+  extern "C" const SorusPlugin* sorus_plugin() {                                                             \
+    static const SorusPlugin* plugin = nullptr;                                                              \
+    if (!plugin) {                                                                                           \
       sorus::guard(nullptr, [] { plugin = new sorus::detail::ExportedPlugin(plugin_name, {__VA_ARGS__}); }); \
-    }                                                                                                     \
-    return plugin;                                                                                        \
+    }                                                                                                        \
+    return plugin;                                                                                           \
   }

@@ -83,7 +83,8 @@ class Tensor {
   template <class... Parts>
   void require_shape(bool holds, const Parts&... expected) const {
     if (!holds) {
-      fail(SORUS_ERROR_VALUE, name_, ": expected ", expected..., ", found shape ", list_text(shape(), call_flags_));
+      fail(SORUS_ERROR_VALUE, name_, ": expected ", expected..., ", found shape ",
+           list_text(shape(), call_flags_));
     }
   }
 
@@ -91,7 +92,8 @@ class Tensor {
   void require_index() const { require_dtype(is_index(dtype()), "int32 or int64"); }
 
   void require_extents(Extents expected) const {
-    if (!std::ranges::equal(shape(), expected)) require_shape(false, "shape ", list_text(expected, call_flags_));
+    if (!std::ranges::equal(shape(), expected))
+      require_shape(false, "shape ", list_text(expected, call_flags_));
   }
 
   void require_like(DLDataType expected_dtype, Extents expected_shape) const {

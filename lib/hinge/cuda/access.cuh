@@ -1,10 +1,8 @@
-// Several adjacent elements of a row, moved by one instruction.
+// Memory accesses, spelled so that each compiles to the one instruction that is meant.
 #pragma once
 
-#include <initializer_list>
 #include <type_traits>
 
-#include "hinge/cuda/tuning.hpp"
 #include "sorus/cuda.cuh"
 
 namespace sorus::hinge::gpu {
@@ -15,8 +13,9 @@ struct alignas(sizeof(T) * Length) Vector {
 };
 
 template <int Bytes>
-using Word = std::conditional_t<Bytes == 16, uint4,
-                                std::conditional_t<Bytes == 8, uint2, std::conditional_t<Bytes == 4, unsigned, unsigned short>>>;
+using Word = std::conditional_t<
+    Bytes == 16, uint4,
+    std::conditional_t<Bytes == 8, uint2, std::conditional_t<Bytes == 4, unsigned, unsigned short>>>;
 
 template <class To, class From>
 __device__ To same_bits(const From& from) {
@@ -25,7 +24,12 @@ __device__ To same_bits(const From& from) {
   return to;
 }
 
-// For data that no kernel writes meanwhile.
+template <class T>
+__device__ T load_cached(const T* from) {
+  return same_bits<T>(__ldca(reinterpret_cast<const Word<sizeof(T)>*>(from)));
+}
+
+// For data that nothing writes while the kernel runs.
 template <class T>
 __device__ T load_constant(const T* from) {
   return same_bits<T>(__ldg(reinterpret_cast<const Word<sizeof(T)>*>(from)));
@@ -62,9 +66,11 @@ __device__ void add_if(bool wanted, Vector<Real, Length>* to, const Vector<Real,
 #endif
   const Real* of = value.of;
   if constexpr (kWhole && Length == 4) {
-    asm volatile(SORUS_REDUCE_IF("add.v4.f32 [%1], {%2, %3, %4, %5}")::"r"(int{wanted}), "l"(to), "f"(of[0]), "f"(of[1]), "f"(of[2]), "f"(of[3]));
+    asm volatile(SORUS_REDUCE_IF("add.v4.f32 [%1], {%2, %3, %4, %5}")::"r"(int{wanted}), "l"(to), "f"(of[0]),
+                 "f"(of[1]), "f"(of[2]), "f"(of[3]));
   } else if constexpr (kWhole && Length == 2) {
-    asm volatile(SORUS_REDUCE_IF("add.v2.f32 [%1], {%2, %3}")::"r"(int{wanted}), "l"(to), "f"(of[0]), "f"(of[1]));
+    asm volatile(SORUS_REDUCE_IF("add.v2.f32 [%1], {%2, %3}")::"r"(int{wanted}), "l"(to), "f"(of[0]),
+                 "f"(of[1]));
   } else {
 #pragma unroll
     for (int i = 0; i < Length; ++i) add_if(wanted, to->of + i, of[i]);
@@ -76,10 +82,12 @@ __device__ void add_if(bool wanted, Vector<Real, Length>* to, const Vector<Real,
 // Whether rows of `width` in all the arrays are aligned for vectors of this length.
 template <class... Elements>
 bool fits_vectors(int length, int64_t width, const Elements*... arrays) {
-  return length <= TUNE("VEC", 4) && width % length == 0 && (is_aligned(arrays, length * sizeof(Elements)) && ...);
+  return width % length == 0 && (is_aligned(arrays, length * sizeof(Elements)) && ...);
 }
 
-__device__ inline void prefetch_to_l2(const void* data) { asm volatile("prefetch.global.L2 [%0];" ::"l"(data)); }
+__device__ inline void prefetch_to_l2(const void* data) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(data));
+}
 
 // Hides how a pointer was computed. Otherwise the compiler takes it apart, and redoes the sum at each use.
 template <class T>
