@@ -3,7 +3,7 @@
 .DELETE_ON_ERROR:
 
 PYTHON ?= python3
-CONDA ?= $(firstword $(shell command -v micromamba; command -v mamba; command -v conda))
+CONDA ?= $(firstword $(shell command -v micromamba; command -v mamba; command -v conda; true))
 
 CARD := $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | grep -x '[0-9.]*' | head -n 1)
 ARCHITECTURE ?= $(or $(subst .,,$(CARD)),90)
