@@ -52,7 +52,9 @@ SORUS_INLINE uint32_t leaf_of(uint32_t path, int depth) {
 // The shallower margin wins a tie, and the first NaN wins outright.
 template <class Real>
 SORUS_INLINE bool is_nearer(Real margin, Real nearest) {
-  return !(std::abs(margin) >= std::abs(nearest)) & !std::isnan(nearest);
+  const bool is_farther = std::abs(margin) >= std::abs(nearest);
+  const bool is_settled = std::isnan(nearest);
+  return !is_farther && !is_settled;
 }
 
 // The magnitude of whichever is nearer.

@@ -99,7 +99,7 @@ void for_each_regime(Visit visit) {
   };
   const hinge::Types single{kFloat32, kFloat32};
   with("few walks", {23, 9, {}, 7, 3, {10}}, single, kCompact);
-  with("scalar leaves", {17001, 20, {}, 9, 7, {}}, single, kCompact);
+  with("scalar leaves", {40001, 20, {}, 7, 7, {}}, single, kCompact);
   with("vector leaves", {1100, 200, {}, 33, 5, {8}}, {kBfloat16, kBfloat16}, kCompact);
   with("many channels", {67, 5120, {}, 501, 3, {}}, {kFloat64, kFloat64}, kCompact);
   with("strided image", {3, 10, {75, 76}, 3, 5, {2}}, single, kTransposed);

@@ -88,6 +88,16 @@ TEST_CASE("depth 30 is the limit") {
   CHECK(Call("fern.forward", {forest.x, thresholds, ordinals, weights}).infer(&shape) == kOk);
 }
 
+TEST_CASE("a leaf has at most 2^28 outputs") {
+  const Forest forest;
+  check_refused(forest, {{kWeights, kFloat32, {3, 4, (1 << 28) + 1}}},
+                {SORUS_ERROR_VALUE, {"weights", "2^28"}});
+
+  const View weights(forest.x->data, kFloat32, {3, 4, 1 << 28}, {0, 0, 0});
+  SorusShape shape;
+  CHECK(Call("tree.forward", {forest.x, forest.thresholds, forest.ordinals, weights}).infer(&shape) == kOk);
+}
+
 TEST_CASE("a result may have 32 axes and no more") {
   const Forest forest({2, 3, Shape(15, 1), 2, 2, Shape(15, 1)}, {.x = kPadded});
   Call call = forest.forward();

@@ -172,6 +172,8 @@ HINGE_CASE("full: image and width 2", {3, 6, {55, 57}, 30, 3, {2}});
 HINGE_CASE("full: depth 10", {8501, 10, {}, 33, 10, {}});
 HINGE_CASE("full: 150 channels", {1001, 150, {}, 281, 5, {}});
 HINGE_CASE("full: 350 channels", {701, 350, {}, 401, 5, {}});
+HINGE_CASE("full: 700 channels", {301, 700, {}, 701, 5, {}});
+HINGE_CASE("full: 1500 channels", {301, 1500, {}, 701, 3, {}});
 HINGE_CASE("full: transposed x", kFullTable, {.x = kTransposed | kBackwards});
 HINGE_CASE("full: channels last", kFullImage, {.x = kChannelsLast | kPadded});
 HINGE_CASE("full: unaligned", kFullTable, kUnaligned);

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #define SHOW(name, value) printf("%s %lld\n", name, (long long)(value))
-#define CONSTANT(name) SHOW(#name, (intptr_t)name)
+#define CONSTANT(name) SHOW(#name, (intptr_t)(name))
 #define STRUCT(type) SHOW(#type, sizeof(type))
 #define FIELD(type, name)                                \
   SHOW(#type "." #name ".offset", offsetof(type, name)); \
@@ -19,7 +19,8 @@ static void print_constants(void) {
   CONSTANT(SORUS_OPTION_BOOL); CONSTANT(SORUS_OPTION_INT); CONSTANT(SORUS_OPTION_REAL);
   CONSTANT(SORUS_OPTION_CHOICE); CONSTANT(SORUS_OPTION_INTS);
   CONSTANT(SORUS_OPTIONAL); CONSTANT(SORUS_ONE_BASED); CONSTANT(SORUS_REVERSED_AXES);
-  CONSTANT(SORUS_NEEDS_NOTHING); CONSTANT(SORUS_ALL_STREAMS);
+  CONSTANT(SORUS_NEEDS_NOTHING);
+  CONSTANT(SORUS_ALL_STREAMS); /* NOLINT(bugprone-casting-through-void): it is a pointer that holds a number */
   CONSTANT(kDLCPU); CONSTANT(kDLCUDA);
   CONSTANT(kDLInt); CONSTANT(kDLUInt); CONSTANT(kDLFloat); CONSTANT(kDLBfloat); CONSTANT(kDLComplex);
   CONSTANT(kDLBool);

@@ -130,15 +130,12 @@ __global__ void __launch_bounds__(1024)
   Real upstream[Runs];
 
   if (sizes.positions > 1) {
-    int64_t starts[Runs];
-#pragma unroll
-    for (int run = 0; run < Runs; ++run)
-      starts[run] = sizes.start_of(tile.sample(tile.column(run)), sizes.trees);
+    const auto starts = tile.first_walks(sizes);
     for (int i = tile.warp(); i < tile.trees(); i += tile.warps()) {
       grad.with_type([&](const auto* typed) {
         typed += (tile.first_tree() + i) * sizes.positions;
 #pragma unroll
-        for (int run = 0; run < Runs; ++run) upstream[run] = Real(load_streaming(typed + starts[run]));
+        for (int run = 0; run < Runs; ++run) upstream[run] = Real(load_streaming(typed + starts.of[run]));
       });
       add_tree(tile.first_tree() + i, upstream);
     }

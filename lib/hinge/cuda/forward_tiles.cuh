@@ -39,17 +39,14 @@ __global__ void __launch_bounds__(1024)
   Real values[Runs];
 
   if (sizes.positions > 1) {
-    int64_t starts[Runs];
-#pragma unroll
-    for (int run = 0; run < Runs; ++run)
-      starts[run] = sizes.start_of(tile.sample(tile.column(run)), sizes.trees);
+    const auto starts = tile.first_walks(sizes);
     for (int i = tile.warp(); i < tile.trees(); i += tile.warps()) {
       outputs_of(tile.first_tree() + i, values);
       y.with_type([&](auto* typed) {
         typed += (tile.first_tree() + i) * sizes.positions;
 #pragma unroll
         for (int run = 0; run < Runs; ++run) {
-          if (tile.column(run) < tile.count()) store(typed + starts[run], values[run]);
+          if (tile.column(run) < tile.count()) store(typed + starts.of[run], values[run]);
         }
       });
     }

@@ -39,6 +39,14 @@ class Tile {
   // Columns past the end repeat the last sample.
   __device__ int64_t sample(int at) const { return first_ + smaller(at, count_ - 1); }
 
+  // Where this lane's samples start in y.
+  __device__ Vector<int64_t, Runs> first_walks(const Sizes& sizes) const {
+    Vector<int64_t, Runs> walks;
+#pragma unroll
+    for (int run = 0; run < Runs; ++run) walks.of[run] = sizes.start_of(sample(column(run)), sizes.trees);
+    return walks;
+  }
+
   // By the whole block.
   __device__ void load(const Features<Real>& x) const {
     x.values.with_type([&](const auto* values) {
