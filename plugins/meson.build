@@ -1,7 +1,12 @@
 # Vector loops may reorder only the sums that are marked for it. This needs no OpenMP runtime.
 add_project_arguments('-fopenmp-simd', '-fno-trapping-math', language: 'cpp')
 
-plugin_sources = {'tree': files('tree/plugin.cpp'), 'fern': files('fern/plugin.cpp')}
+plugin_sources = {
+  'tree': files('tree/plugin.cpp'),
+  'fern': files('fern/plugin.cpp'),
+  'sort': files('sort/plugin.cpp'),
+}
+plugins_with_primitives = ['sort']
 
 has_cuda = add_languages('cuda', required: get_option('cuda'), native: false)
 cuda_dep = declare_dependency()
@@ -38,7 +43,7 @@ cuda_dep = declare_dependency(
   dependencies: dependency('cuda', version: '>=12.5', modules: ['cudart_static'], include_type: 'system'),
 )
 
-plugin_sources = {
+plugin_sources += {
   'tree': plugin_sources['tree'] + files('tree/kernels.cu'),
   'fern': plugin_sources['fern'] + files('fern/kernels.cu'),
   'cuda': files('cuda/copy.cu', 'cuda/device.cpp', 'cuda/memory.cpp', 'cuda/plugin.cpp'),

@@ -21,6 +21,8 @@ support = static_library(
   'hinge/forest.cpp',
   'hinge/oracle.cpp',
   'hinge/problem.cpp',
+  'sort/oracle.cpp',
+  'sort/trial.cpp',
   dependencies: test_dep,
   override_options: quick_to_run,
 )
@@ -61,6 +63,10 @@ suites = {
       'hinge/trial.cpp',
       'hinge/worked_examples.cpp',
     ),
+  },
+  'sort': {
+    'devices': ['cpu', 'cuda'],
+    'sources': files('sort/arguments.cpp', 'sort/cases.cpp', 'sort/worked_examples.cpp'),
   },
 }
 if has_cuda

@@ -43,6 +43,7 @@ struct Layout {
 
   SORUS_INLINE Offsets offsets(int64_t index) const {
     Offsets at{};
+    SORUS_NO_UNROLL
     for (int axis = ndim - 1; axis >= 0; --axis) {
       const int64_t outer = axis > 0 ? index / axes[axis].extent : 0;
       const int64_t step = index - outer * axes[axis].extent;

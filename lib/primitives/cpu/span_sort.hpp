@@ -1,0 +1,208 @@
+// Sorting unsigned keys with their positions, stably, on one thread.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <utility>
+
+#include "primitives/row_sort.hpp"
+#include "sorus/vectorize.hpp"
+
+namespace sorus::primitives::cpu {
+
+// Chosen on an AMD EPYC with AVX2.
+struct Tuning {
+  int64_t longest_compared = 96;    // of 32-bit keys; wider ones fill half the lanes
+  int64_t compared_group = 16;      // neighbouring small buckets are compared together up to this
+  int64_t longest_cached = 1 << 17;  // a longer span is split by its highest digit first
+  int64_t shortest_shared = 1 << 16;  // a shorter row is not worth sharing among threads
+  int64_t grain = 1 << 12;            // the fewest elements that are worth a thread
+};
+inline constexpr Tuning kTuning;
+
+inline constexpr int kDigitBits = 8;
+inline constexpr int kDigits = 1 << kDigitBits;
+
+template <class Key>
+struct Entries {
+  Key* keys;
+  Position* positions;
+
+  Entries operator+(int64_t offset) const { return {keys + offset, positions + offset}; }
+
+  void copy_to(Entries target, int64_t count) const {
+    std::copy_n(keys, count, target.keys);
+    std::copy_n(positions, count, target.positions);
+  }
+};
+
+// Entries to sort, and as much room again. The result goes to `room` if `moves`, and else replaces them.
+template <class Key>
+struct Span {
+  Entries<Key> entries;
+  Entries<Key> room;
+  int64_t count;
+  bool moves = false;
+
+  Span part(int64_t begin, int64_t end) const { return {entries + begin, room + begin, end - begin, moves}; }
+  // The same task, once its entries have been moved to the room.
+  Span moved() const { return {room, entries, count, !moves}; }
+  void finish() const {
+    if (moves) entries.copy_to(room, count);
+  }
+};
+
+template <class Key>
+struct KeyRange {
+  Key least = static_cast<Key>(-1);
+  Key most = 0;
+
+  void include(const Key* keys, int64_t count) {
+    vectorized([&] {
+      Key low = least;
+      Key high = most;
+      for (int64_t i = 0; i < count; ++i) {
+        low = smaller(low, keys[i]);
+        high = larger(high, keys[i]);
+      }
+      least = low;
+      most = high;
+    });
+  }
+
+  int bits() const { return std::bit_width(static_cast<Key>(most - least)); }
+};
+
+// A digit of a key's distance from the least key.
+template <class Key>
+struct Digit {
+  Key least;
+  int shift;
+  uint32_t mask = kDigits - 1;
+
+  static Digit highest(KeyRange<Key> range, int bits) {
+    return {range.least, larger(range.bits() - bits, 0), (1U << bits) - 1};
+  }
+
+  uint32_t operator()(Key key) const { return static_cast<uint32_t>(static_cast<Key>(key - least) >> shift) & mask; }
+};
+
+template <class Key>
+void count_digits(const Span<Key> span, const Digit<Key> digit, uint32_t* counts) {
+  for (int64_t i = 0; i < span.count; ++i) ++counts[digit(span.entries.keys[i])];
+}
+
+// Advances each digit's place past the entries that it puts there.
+template <class Key>
+void distribute(const Span<Key> span, const Digit<Key> digit, uint32_t* places, const Entries<Key> target) {
+  int64_t i = 0;
+  // Two at a time, so that a run of one digit waits for its counter half as often.
+  for (; i + 1 < span.count; i += 2) {
+    const Key first = span.entries.keys[i];
+    const Key second = span.entries.keys[i + 1];
+    const uint32_t first_place = places[digit(first)];
+    const uint32_t second_place = places[digit(second)] + (digit(first) == digit(second) ? 1 : 0);
+    places[digit(first)] = first_place + 1;
+    places[digit(second)] = second_place + 1;
+    target.keys[first_place] = first;
+    target.keys[second_place] = second;
+    target.positions[first_place] = span.entries.positions[i];
+    target.positions[second_place] = span.entries.positions[i + 1];
+  }
+  if (i < span.count) {
+    const uint32_t place = places[digit(span.entries.keys[i])]++;
+    target.keys[place] = span.entries.keys[i];
+    target.positions[place] = span.entries.positions[i];
+  }
+}
+
+inline void counts_to_places(std::array<uint32_t, kDigits>& counts) {
+  uint32_t place = 0;
+  for (uint32_t& count : counts) place += std::exchange(count, place);
+}
+
+// An entry's place is the number of entries that precede it. Counting those needs no branch, and vectorises.
+template <class Key>
+void sort_by_comparing_all(const Span<Key> span) {
+  using Lane = std::conditional_t<sizeof(Key) == 8, int64_t, int32_t>;
+  using Vector [[gnu::vector_size(32)]] = Lane;
+  constexpr int kLanes = 32 / sizeof(Lane);
+  const auto count = static_cast<int>(span.count);
+  vectorized([&] {
+    std::array<Lane, kTuning.longest_compared + kLanes> keys;  // signed, as vector comparisons are
+    for (int i = 0; i < count; ++i) keys[i] = static_cast<Lane>(span.entries.keys[i]) ^ std::numeric_limits<Lane>::min();
+    std::fill_n(keys.begin() + count, kLanes, 0);
+    Vector lane{};
+    for (int i = 0; i < kLanes; ++i) lane[i] = i;
+    for (int first = 0; first < count; first += kLanes) {
+      const int end = smaller(first + kLanes, count);
+      Vector own;
+      std::memcpy(&own, &keys[first], sizeof own);
+      Vector places = Vector{} + first;  // a comparison that holds gives -1
+      for (int i = 0; i < first; ++i) places += keys[i] > own;
+      for (int i = first; i < end; ++i) places -= (keys[i] < own) | ((keys[i] == own) & (lane > i - first));
+      for (int i = end; i < count; ++i) places -= keys[i] < own;
+      for (int i = first; i < end; ++i) {
+        span.room.keys[places[i - first]] = span.entries.keys[i];
+        span.room.positions[places[i - first]] = span.entries.positions[i];
+      }
+    }
+  });
+  span.moved().finish();
+}
+
+template <class Key>
+void sort_from_lowest_digit(Span<Key> span, KeyRange<Key> range) {
+  constexpr int kMostPasses = smaller<int>(sizeof(Key), 4);
+  std::array<std::array<uint32_t, kDigits>, kMostPasses> places{};
+  for (int64_t i = 0; i < span.count; ++i) {
+    const Key key = span.entries.keys[i];
+    for (int pass = 0; pass < kMostPasses; ++pass) ++places[pass][Digit<Key>{range.least, pass * kDigitBits}(key)];
+  }
+  for (int pass = 0; pass < kMostPasses; ++pass) {
+    if (places[pass][0] == span.count) continue;  // the least key's digits are 0, and all share this one
+    counts_to_places(places[pass]);
+    distribute(span, {range.least, pass * kDigitBits}, places[pass].data(), span.room);
+    span = span.moved();
+  }
+  span.finish();
+}
+
+template <class Key>
+void sort_span(Span<Key> span);
+
+// Sorts each bucket of a span that has been distributed by its highest digit.
+template <class Key>
+void sort_buckets(const Span<Key> span, const std::array<uint32_t, kDigits>& ends) {
+  int64_t begin = 0;
+  int64_t end = 0;
+  for (const uint32_t next_end : ends) {
+    if (next_end - begin > kTuning.compared_group && end > begin) sort_span(span.part(std::exchange(begin, end), end));
+    end = next_end;
+  }
+  sort_span(span.part(begin, end));
+}
+
+// Recursion takes a digit off the range each time, so it is at most eight deep.
+template <class Key>
+void sort_span(const Span<Key> span) {
+  if (span.count <= kTuning.longest_compared / (sizeof(Key) == 8 ? 2 : 1)) return sort_by_comparing_all(span);
+  KeyRange<Key> range;
+  range.include(span.entries.keys, span.count);
+  if (range.bits() == 0) return span.finish();
+  if (range.bits() <= kDigitBits || (range.bits() <= 32 && span.count <= kTuning.longest_cached)) {
+    return sort_from_lowest_digit(span, range);
+  }
+  const auto digit = Digit<Key>::highest(range, kDigitBits);
+  std::array<uint32_t, kDigits> places{};
+  count_digits(span, digit, places.data());
+  counts_to_places(places);
+  distribute(span, digit, places.data(), span.room);
+  sort_buckets(span.moved(), places);
+}
+
+}  // namespace sorus::primitives::cpu
