@@ -119,3 +119,7 @@ executable(
   override_options: ['optimization=1', 'debug=false'],
   build_rpath: '$ORIGIN',
 )
+
+if has_cuda
+  shared_library('cub_peer', 'bench/cub_peer.cu', dependencies: cuda_dep, build_by_default: false)
+endif

@@ -21,6 +21,7 @@ if get_option('python')
     'sorus/_hinge.py',
     'sorus/_library.py',
     'sorus/_operations.py',
+    'sorus/_sort.py',
     'sorus/_tensor.py',
     'sorus/py.typed',
     subdir: 'sorus',

@@ -69,13 +69,16 @@ TEST_CASE("a few rows around each power of two") {
 
 // A GPU gives each thread more of a row, and each multiprocessor longer rows, once it has work enough.
 TEST_CASE("enough rows to fill a card") {
-  std::vector<Shape> shapes;
-  for (const int64_t length : {8, 9, 16, 17, 32, 33, 256, 257, 512, 513, 1024, 1025, 3000, 4096, 4097, 8193}) {
-    for (const int64_t count : {300'000, 1'200'000}) shapes.push_back({count / length, length});
+  Random random(6);
+  const int64_t count = on_cpu() ? 50'000 : 1'200'000;
+  for (const int64_t length : {4,   5,   8,    9,    12,   13,   16,   17,   20,   21,    24,    25,   32,
+                               33,  80,  96,   128,  129,  384,  512,  640,  641,  768,   769,   1024, 1025,
+                               1536, 2048, 2049, 3000, 4096, 4097, 8192, 8193, 12288, 16384, 16385}) {
+    for (const DLDataType type : {kFloat32, kWidths.at(random.below(kWidths.size()))}) {
+      if (settings.reduced && random.below(4) != 0) continue;
+      check(type, {count / length, length}, Spread::kAwkward, {.options = random_options(random, 1)}, random);
+    }
   }
-  for (const int64_t length : {16384, 16385, 20480, 20481, 32768, 32769}) shapes.push_back({70, length});
-  if (on_cpu()) shapes = {shapes[1], shapes[13], shapes.back()};
-  check_shapes(shapes, 1);
 }
 
 TEST_CASE("columns of every height and number") {

@@ -8,6 +8,7 @@ from ._errors import Error
 from ._hinge import Gradients, fern, tree
 from ._library import library as _c_api
 from ._operations import Argument, Operation, Option, Plugin, call, load_plugin, operations, plugins
+from ._sort import argsort, sort
 from ._tensor import Tensor
 
 __version__ = _c_api.sorus_version().decode()
@@ -21,6 +22,7 @@ __all__ = [
     "Option",
     "Plugin",
     "Tensor",
+    "argsort",
     "call",
     "devices",
     "fern",
@@ -30,6 +32,7 @@ __all__ = [
     "operations",
     "plugins",
     "set_num_threads",
+    "sort",
     "synchronize",
     "tree",
     "trim_memory",

@@ -124,6 +124,10 @@ class Operation:
             )
         return outputs
 
+    def encode_options(self, values: Iterable[object]) -> tuple[object, ...]:
+        """The leading options as the shim takes them, from their values in declared order."""
+        return tuple(map(self._encode_option, self.options, values))
+
     def _encode_option(self, option: Option, value: object) -> object:
         try:
             return None if value is None else option._encode(value)
@@ -233,9 +237,7 @@ def call(
     options = None
     if keywords:
         inputs += tuple(keywords.pop(each.name, None) for each in operation.inputs[len(inputs) :])
-        options = tuple(
-            operation._encode_option(each, keywords.pop(each.name, None)) for each in operation.options
-        )
+        options = operation.encode_options(keywords.pop(each.name, None) for each in operation.options)
         if keywords:
             expected = ", ".join(each.name for each in operation.options) or "none"
             raise SorusTypeError(

@@ -1,8 +1,8 @@
 // Batcher's sorting networks (1968) on 32-bit words that a team of threads holds in registers.
 #pragma once
 
+#include <bit>
 #include <cstdint>
-#include <utility>
 
 #include "sorus/cuda.cuh"
 
@@ -21,33 +21,50 @@ struct Team {
   __device__ void synchronize() const { size > cuda::kWarp ? __syncthreads() : __syncwarp(); }
 };
 
-// Member m ends with words [m * kItems, (m + 1) * kItems) of the sorted row.
-template <int kItems, int kStyle>
+// Member m ends with words [m * kItems, (m + 1) * kItems) of the sorted row. kItems is a multiple of 4.
+template <int kItems>
 class Network {
  public:
   uint32_t words[kItems];
 
-  // Every comparison puts the smaller word first. So members that are missing from a power of two would
-  // hold the largest words throughout, and comparisons with them can be left out.
+  // Every comparison puts the smaller word first. So members and items that are missing from a power of two
+  // would hold the largest words throughout, and comparisons with them can be left out.
   __device__ void sort(const Team& team) {
-    sort_own<0, kItems>();
+    sort_own<0, static_cast<int>(std::bit_ceil(unsigned{kItems}))>();
     for (int half = 1; half < team.size; half *= 2) {
       compare_across<true>(team, half);
       for (int distance = half / 2; distance > 0; distance /= 2) compare_across<false>(team, distance);
-      merge_own_bitonic();
+      merge_own_bitonic<0, kItems>();
     }
   }
 
  private:
+  // Minima, maxima and selections share one half-rate unit, while the multiplier idles. So some of the work
+  // is put as products with a 1 that the compiler cannot see through.
+  __device__ static uint32_t one() { return blockDim.y; }
+
+  __device__ static uint32_t multiply_add(uint32_t a, uint32_t b, uint32_t c) {
+    uint32_t result = 0;
+    asm("mad.lo.u32 %0, %1, %2, %3;" : "=r"(result) : "r"(a), "r"(b), "r"(c));
+    return result;
+  }
+
   __device__ void order(int first, int second) {
-    const uint32_t low = min(words[first], words[second]);
-    if (kStyle == 2 && (0x96696996U >> first & 1)) {
-      uint32_t sum;
-      asm("mad.lo.u32 %0, %1, %2, %3;" : "=r"(sum) : "r"(words[first]), "r"(blockDim.y), "r"(words[second]));
-      asm("mad.lo.u32 %0, %1, %2, %3;" : "=r"(words[second]) : "r"(low), "r"(-blockDim.y), "r"(sum));
-    } else
-    words[second] = max(words[first], words[second]);
-    words[first] = low;
+    constexpr uint32_t kHalfOfAnyStage = 0x96696996;  // the items whose number has an odd count of set bits
+    if (second >= kItems) return;
+    const uint32_t a = words[first];
+    const uint32_t b = words[second];
+    words[first] = min(a, b);
+    words[second] =
+        kHalfOfAnyStage >> first & 1 ? multiply_add(words[first], -one(), multiply_add(a, one(), b)) : max(a, b);
+  }
+
+  // Keeps the larger of a word and `other` if `upper`, and else the smaller.
+  __device__ void keep(int item, uint32_t other, bool upper) {
+    asm("{ .reg .pred upper, takes; setp.ne.u32 upper, %2, 0; setp.lt.xor.u32 takes, %1, %0, upper;"
+        "@takes mul.lo.u32 %0, %1, %3; }"
+        : "+r"(words[item])
+        : "r"(other), "r"(int{upper}), "r"(one()));
   }
 
   template <int kFirst, int kCount>
@@ -72,24 +89,21 @@ class Network {
     }
   }
 
+  // Sorts kCount words that rise and then fall, or are a rotation of such.
+  template <int kFirst, int kCount>
   __device__ void merge_own_bitonic() {
+    if constexpr (kCount % 2 == 0) {
 #pragma unroll
-    for (int distance = kItems / 2; distance > 0; distance /= 2) {
+      for (int i = kFirst; i < kFirst + kCount / 2; ++i) order(i, i + kCount / 2);
+      merge_own_bitonic<kFirst, kCount / 2>();
+      merge_own_bitonic<kFirst + kCount / 2, kCount / 2>();
+    } else {  // an odd run cannot be halved, but is short enough for an insertion sort
 #pragma unroll
-      for (int i = 0; i < kItems; ++i) {
-        if (!(i & distance)) order(i, i + distance);
+      for (int last = kFirst + 1; last < kFirst + kCount; ++last) {
+#pragma unroll
+        for (int i = last; i > kFirst; --i) order(i - 1, i);
       }
     }
-  }
-
-  __device__ void keep(int item, uint32_t other, bool upper) {
-    if constexpr (kStyle == 1) {
-      asm("{.reg .pred p; setp.ne.u32 p,%2,0; @p max.u32 %0,%0,%1; @!p min.u32 %0,%0,%1;}":"+r"(words[item]):"r"(other),"r"(int{upper}));
-    } else
-    asm("{ .reg .pred upper, takes; setp.ne.u32 upper, %2, 0; setp.lt.xor.u32 takes, %1, %0, upper;"
-        "@takes mul.lo.u32 %0, %1, %3; }"
-        : "+r"(words[item])
-        : "r"(other), "r"(int{upper}), "r"(blockDim.y));
   }
 
   // Compares each word with the one `distance` members away or, if kMirrored, with its mirror image in the

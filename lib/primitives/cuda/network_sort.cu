@@ -2,6 +2,7 @@
 // and one maximum. So each word holds a digit of a key above the key's rank so far, which makes the network
 // stable, and the digits are sorted from the lowest up: two rounds for 32-bit keys, one for narrower ones.
 #include <bit>
+#include <utility>
 
 #include "primitives/cuda/methods.hpp"
 #include "primitives/cuda/network.cuh"
@@ -15,9 +16,19 @@ using cuda::kWarp;
 using Origin = uint16_t;  // the position that an element came from
 
 constexpr int kMostThreads = 1024;
-constexpr int kFewItems = 4;
-constexpr int kSomeItems = 16;
-constexpr int kManyItems = 32;
+
+// The numbers of items that a thread can hold. More choices waste less on padding, and take longer to build.
+template <class Bits>
+using ItemChoices = std::conditional_t<sizeof(Bits) == 2 || sizeof(Bits) == 4,
+                                       std::integer_sequence<int, 4, 8, 12, 16, 20, 24, 32>,
+                                       std::integer_sequence<int, 4, 16, 24, 32>>;
+
+template <int... kItems, class Visit>
+void for_each_choice(std::integer_sequence<int, kItems...> /*choices*/, Visit visit) {
+  (visit(std::integral_constant<int, kItems>{}), ...);
+}
+
+constexpr int origins_per_store(int items) { return items % 8 == 0 ? 8 : 4; }
 
 // A row's share of a block.
 struct RowPlan {
@@ -29,13 +40,13 @@ struct RowPlan {
   int origin_pitch;
 
   RowPlan(const RowSort& problem, int items_per_thread) : items(items_per_thread), key_bits(problem.key_bits) {
-    const auto threads = static_cast<unsigned>(divide_up(smaller<int64_t>(problem.length(), 1 << 20), items));
+    const auto threads = static_cast<unsigned>(divide_up(problem.length(), items));
     team = Divider(static_cast<int>(threads <= kWarp ? std::bit_ceil(threads) : round_up(threads, kWarp)));
     const int padded = team.divisor * items;
     rank_bits = std::bit_width(static_cast<unsigned>(padded - 1));
     // These put neighbouring rows in different banks.
     element_pitch = padded + (team.divisor < kWarp ? team.divisor : 2);
-    origin_pitch = padded + smaller(items, 8);
+    origin_pitch = (padded / origins_per_store(items) | 1) * origins_per_store(items);
   }
 
   int64_t shared_bytes(DLDataType dtype) const {
@@ -52,18 +63,18 @@ struct RowPlan {
 template <int kItems>
 __device__ void store_origins(const uint32_t (&origins)[kItems], Origin* target) {
   const auto pair = [&](int first) { return __byte_perm(origins[first], origins[first + 1], 0x5410); };
-  if constexpr (kItems == 4) {
-    *reinterpret_cast<uint2*>(target) = {pair(0), pair(2)};
-  } else {
 #pragma unroll
-    for (int i = 0; i < kItems; i += 8) {
+  for (int i = 0; i < kItems; i += origins_per_store(kItems)) {
+    if constexpr (origins_per_store(kItems) == 4) {
+      *reinterpret_cast<uint2*>(target + i) = {pair(i), pair(i + 2)};
+    } else {
       *reinterpret_cast<uint4*>(target + i) = {pair(i), pair(i + 2), pair(i + 4), pair(i + 6)};
     }
   }
 }
 
 // Leaves in `origins` the position in `elements` of each element of the sorted row.
-template <int kItems, int kStyle, class Bits>
+template <int kItems, class Bits>
 __device__ void sort_row(const Bits* elements, Origin* origins, const Team& team, const RowPlan& plan,
                          const KeyOrder<Bits>& order) {
   const uint32_t ranks = 1U << plan.rank_bits;
@@ -72,7 +83,7 @@ __device__ void sort_row(const Bits* elements, Origin* origins, const Team& team
   const auto word_of = [&](int origin, int shift, int rank) {
     return static_cast<uint32_t>(order.key(elements[origin]) >> shift) * ranks + rank;
   };
-  Network<kItems, kStyle> network;
+  Network<kItems> network;
   auto& words = network.words;
 #pragma unroll
   for (int i = 0; i < kItems; ++i) {
@@ -97,7 +108,7 @@ __device__ void sort_row(const Bits* elements, Origin* origins, const Team& team
   }
 }
 
-template <class Bits, int kItems, int kStyle = 0>
+template <class Bits, int kItems>
 __global__ void __launch_bounds__(kMostThreads)
     sort_tiles(const __grid_constant__ Tiling tiling, const RowPlan plan, const KeyOrder<Bits> order) {
   extern __shared__ uint4 shared[];
@@ -108,14 +119,15 @@ __global__ void __launch_bounds__(kMostThreads)
       reinterpret_cast<Origin*>(shared + (team.size > kWarp ? blockDim.x * kExchangeBytes / sizeof(uint4) : 0));
   auto* const elements = reinterpret_cast<Bits*>(origins + teams * plan.origin_pitch);
 
+  constexpr int kBatch = kItems <= 20 ? kItems : kItems / 2;
   Bits* const own_elements = elements + row * plan.element_pitch;
-  Tile(tiling).load<smaller(kItems, kItems == 32 ? 16 : 16)>(static_cast<const Bits*>(tiling.input), elements, plan.element_pitch);
+  Tile(tiling).load<kBatch>(static_cast<const Bits*>(tiling.input), elements, plan.element_pitch);
   for (int column = tiling.tile_columns + team.member; column < team.size * kItems; column += team.size) {
     own_elements[column] = order.last();
   }
   __syncthreads();
   // Teams past the last row sort whatever the memory holds, which is harmless.
-  sort_row<kItems, kStyle>(own_elements, origins + row * plan.origin_pitch, team, plan, order);
+  sort_row<kItems>(own_elements, origins + row * plan.origin_pitch, team, plan, order);
   __syncthreads();
   Tile(tiling).store<Bits>([&](int at_row, int column) {
     const Origin origin = origins[at_row * plan.origin_pitch + column];
@@ -123,16 +135,23 @@ __global__ void __launch_bounds__(kMostThreads)
   });
 }
 
-// Many items for each thread need the fewest shuffles, and few give a small problem more threads.
+// Many items for each thread need the least work, and few let a small problem use more of the card.
 RowPlan plan_rows(const Context& context, const RowSort& problem) {
   if (knob("ITEMS", 0)) return {problem, knob("ITEMS", 0)};
-  const int64_t threads_to_fill_card = int64_t{context.device().processors} * 512;
-  for (const int items : {kFewItems, kSomeItems}) {
-    const RowPlan plan(problem, items);
-    const bool is_small = problem.count() <= threads_to_fill_card * items && plan.team.divisor <= 256;
-    if (problem.length() <= (items == kFewItems ? 8 : 256) || (is_small && plan.capacity(context, problem.dtype) > 0)) return plan;
-  }
-  return {problem, kManyItems};
+  const int64_t busy_threads = int64_t{context.device().processors} * knob("BUSY", kTuning.busy_threads_per_multiprocessor);
+  const auto cost = [&](const RowPlan& plan) {
+    const int64_t team = plan.team.divisor;
+    const int64_t threads = larger(problem.row_count() * team, busy_threads * divide_up(team, knob("BUSY", kTuning.busy_threads_per_multiprocessor)));
+    return plan.capacity(context, problem.dtype) == 0 ? INT64_MAX : threads * (plan.items + kTuning.overhead_items);
+  };
+  RowPlan best(problem, 32);
+  dispatch_bits(problem.dtype, [&]<class Bits>(Bits) {
+    for_each_choice(ItemChoices<Bits>{}, [&](int items) {
+      const RowPlan plan(problem, items);
+      if (cost(plan) < cost(best)) best = plan;
+    });
+  });
+  return best;
 }
 
 }  // namespace
@@ -157,15 +176,10 @@ void network_sort(const Context& context, const RowSort& problem) {
   const auto threads = static_cast<int>(round_up(rows * team, kWarp));
   const cuda::Grid grid{tiling.tiles, threads, threads / team * plan.shared_bytes(problem.dtype)};
   dispatch_bits(problem.dtype, [&]<class Bits>(Bits) {
-    auto kernel = plan.items == kFewItems    ? sort_tiles<Bits, kFewItems>
-                        : plan.items == kSomeItems ? sort_tiles<Bits, kSomeItems>
-                                                   : sort_tiles<Bits, kManyItems>;
-    if constexpr (sizeof(Bits) == 4) {
-      if (plan.items == 8) kernel = sort_tiles<Bits, 8>;
-      if (knob("ST", 0) == 1) kernel = plan.items == 16 ? sort_tiles<Bits, 16, 1> : sort_tiles<Bits, 32, 1>;
-      if (knob("ST", 0) == 2) kernel = plan.items == 16 ? sort_tiles<Bits, 16, 2> : sort_tiles<Bits, 32, 2>;
-    }
-    cuda::launch(context, kernel, grid, tiling, plan, KeyOrder<Bits>(problem.dtype, problem.ordering));
+    for_each_choice(ItemChoices<Bits>{}, [&]<int kItems>(std::integral_constant<int, kItems>) {
+      if (kItems != plan.items) return;
+      cuda::launch(context, sort_tiles<Bits, kItems>, grid, tiling, plan, {problem.dtype, problem.ordering});
+    });
   });
 }
 

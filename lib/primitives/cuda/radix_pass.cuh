@@ -29,7 +29,8 @@ struct RadixPass {
   uint32_t length;
   uint32_t row_count;
   uint32_t tiles_per_row;
-  bool interleave;
+  int ahead;
+  int no_ticket;
 
   // The first pass reads the input and the last writes the outputs, through `rows`. Buffers are compact.
   const Bits* source;
@@ -127,14 +128,27 @@ __global__ void __launch_bounds__(kThreads, kBlocks) radix_pass(const __grid_con
   const int lane = threadIdx.x % kWarp;
   uint32_t* const warp_counters = shared.counters[threadIdx.x / kWarp];
 
+  if (pass.ahead >= 0 && blockIdx.x + pass.ahead < gridDim.x) {
+    const uint32_t later = blockIdx.x + pass.ahead;
+    const uint32_t later_row = later / pass.tiles_per_row;
+    const uint32_t begin = later % pass.tiles_per_row * tile_size;
+    const int count = smaller<uint32_t>(tile_size, pass.length - begin);
+    const int64_t at = (pass.number == 0 ? pass.rows.offsets(later_row).of[kInput] : int64_t{later_row} * pass.length) + begin;
+    const auto prefetch = [&](const auto* data) {
+      constexpr int kLine = 128 / sizeof *data;
+      for (int i = threadIdx.x * kLine; i < count; i += kThreads * kLine) asm volatile("prefetch.global.L2 [%0];" ::"l"(data + at + i));
+    };
+    prefetch(pass.source);
+    if (pass.source_positions) prefetch(pass.source_positions);
+  }
   // Tiles are handed out in order, so a block waits only for blocks that have started.
-  if (threadIdx.x == 0) shared.ticket = atomicAdd(pass.tickets, 1);
+  if (threadIdx.x == 0) shared.ticket = pass.no_ticket ? blockIdx.x : atomicAdd(pass.tickets, 1);
 #pragma unroll
   for (int digit = 0; digit < kDigits; digit += kWarp) warp_counters[digit + lane] = 0;
   __syncthreads();
   const auto ticket = shared.ticket;
-  const uint32_t row = pass.interleave ? ticket % pass.row_count : ticket / pass.tiles_per_row;
-  const uint32_t tile = pass.interleave ? ticket / pass.row_count : ticket % pass.tiles_per_row;
+  const uint32_t row = ticket / pass.tiles_per_row;
+  const uint32_t tile = ticket % pass.tiles_per_row;
   const int64_t buffer_row = int64_t{row} * pass.length;
 
   // A thread's item i is element first + i * kWarp of the tile, and exists if i * kWarp < remaining.
@@ -146,14 +160,14 @@ __global__ void __launch_bounds__(kThreads, kBlocks) radix_pass(const __grid_con
   const Bits* const source =
       pinned(pass.source + (pass.number == 0 ? pass.rows.offsets(row).of[kInput] : buffer_row) + first_position);
 #pragma unroll
-  for (int i = 0; i < kItems; ++i) elements[i] = i * kWarp < remaining ? source[i * kWarp] : Bits{};
+  for (int i = 0; i < kItems; ++i) elements[i] = i * kWarp < remaining ? (kWindow == 3 ? __ldcs(source + i * kWarp) : source[i * kWarp]) : Bits{};
 #pragma unroll
   for (int i = 0; i < kItems; ++i) positions[i] = first_position + i * kWarp;
   if (pass.source_positions) {
     const Position* const carried = pinned(pass.source_positions + buffer_row + first_position);
 #pragma unroll
     for (int i = 0; i < kItems; ++i) {
-      if (i * kWarp < remaining) positions[i] = carried[i * kWarp];
+      if (i * kWarp < remaining) positions[i] = kWindow == 3 ? __ldcs(carried + i * kWarp) : carried[i * kWarp];
     }
   }
 

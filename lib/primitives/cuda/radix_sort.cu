@@ -106,7 +106,7 @@ void sort_by_digits(const Context& context, const RowSort& problem, Buffers spar
                        .length = static_cast<uint32_t>(problem.length()),
                        .row_count = static_cast<uint32_t>(rows),
                        .tiles_per_row = static_cast<uint32_t>(tiles_per_row),
-                       .interleave = knob("IL", 0) != 0,
+                       .ahead = knob("AH", -1), .no_ticket = knob("NOT", 0),
                        .source = static_cast<const Bits*>(problem.input),
                        .reports = ledger.data(),
                        .rows = problem.rows};
@@ -131,30 +131,31 @@ void radix_sort(const Context& context, const RowSort& problem, Buffers spare) {
   dispatch_bits(problem.dtype, [&]<class Bits>(Bits) {
     const int v = knob("V", 0);
     if constexpr (sizeof(Bits) == 8) {
-      if (v == 1) return sort_by_digits<Bits, 12,512,2,4>(context, problem, spare);
-      if (v == 2) return sort_by_digits<Bits, 16,384,2,4>(context, problem, spare);
-      if (v == 3) return sort_by_digits<Bits, 24,256,2,4>(context, problem, spare);
-      if (v == 4) return sort_by_digits<Bits, 12,256,4,4>(context, problem, spare);
-      sort_by_digits<Bits, 16,256,3,4>(context, problem, spare);
+      if (v == 1) return sort_by_digits<Bits, 16,256,3,4>(context, problem, spare);
+      if (v == 2) return sort_by_digits<Bits, 24,256,2,3>(context, problem, spare);
+      if (v == 3) return sort_by_digits<Bits, 28,256,2,4>(context, problem, spare);
+      if (v == 4) return sort_by_digits<Bits, 32,256,2,4>(context, problem, spare);
+      if (v == 5) return sort_by_digits<Bits, 20,384,2,4>(context, problem, spare);
+      if (v == 6) return sort_by_digits<Bits, 24,512,1,4>(context, problem, spare);
+      sort_by_digits<Bits, 24,256,2,4>(context, problem, spare);
     } else if constexpr (sizeof(Bits) == 4) {
-      if (v == 1) return sort_by_digits<Bits, 24,384,2,4>(context, problem, spare);
-      if (v == 2) return sort_by_digits<Bits, 24,256,3,4>(context, problem, spare);
-      if (v == 3) return sort_by_digits<Bits, 16,384,3,4>(context, problem, spare);
-      if (v == 4) return sort_by_digits<Bits, 16,256,4,4>(context, problem, spare);
-      if (v == 5) return sort_by_digits<Bits, 16,512,2,8>(context, problem, spare);
-      if (v == 6) return sort_by_digits<Bits, 16,512,2,1>(context, problem, spare);
-      if (v == 7) return sort_by_digits<Bits, 8,512,3,4>(context, problem, spare);
-      if (v == 8) return sort_by_digits<Bits, 16,256,4,8>(context, problem, spare);
-      if (v == 9) return sort_by_digits<Bits, 32,256,2,4>(context, problem, spare);
-      sort_by_digits<Bits, 16,512,2,4>(context, problem, spare);
+      if (v == 1) return sort_by_digits<Bits, 16,256,4,4>(context, problem, spare);
+      if (v == 2) return sort_by_digits<Bits, 32,256,2,3>(context, problem, spare);
+      if (v == 3) return sort_by_digits<Bits, 40,256,2,4>(context, problem, spare);
+      if (v == 4) return sort_by_digits<Bits, 28,384,2,4>(context, problem, spare);
+      if (v == 5) return sort_by_digits<Bits, 24,384,2,4>(context, problem, spare);
+      if (v == 6) return sort_by_digits<Bits, 20,512,2,4>(context, problem, spare);
+      if (v == 7) return sort_by_digits<Bits, 28,256,3,4>(context, problem, spare);
+      sort_by_digits<Bits, 32,256,2,4>(context, problem, spare);
     } else if constexpr (sizeof(Bits) == 2) {
-      if (v == 1) return sort_by_digits<Bits, 24,384,2,4>(context, problem, spare);
+      if (v == 1) return sort_by_digits<Bits, 16,256,4,4>(context, problem, spare);
       if (v == 2) return sort_by_digits<Bits, 24,256,3,4>(context, problem, spare);
-      if (v == 3) return sort_by_digits<Bits, 16,384,3,4>(context, problem, spare);
-      if (v == 4) return sort_by_digits<Bits, 16,256,4,4>(context, problem, spare);
-      sort_by_digits<Bits, 16,512,2,4>(context, problem, spare);
+      if (v == 3) return sort_by_digits<Bits, 28,256,3,4>(context, problem, spare);
+      if (v == 4) return sort_by_digits<Bits, 28,384,2,4>(context, problem, spare);
+      sort_by_digits<Bits, 32,256,2,4>(context, problem, spare);
     } else {
-      sort_by_digits<Bits, 16,512,2,4>(context, problem, spare);
+      if (v == 1) return sort_by_digits<Bits, 16,256,4,4>(context, problem, spare);
+      sort_by_digits<Bits, 32,256,2,4>(context, problem, spare);
     }
   });
 }

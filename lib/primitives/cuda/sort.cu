@@ -58,7 +58,7 @@ RowSort with_compact(RowSort problem, std::initializer_list<Strided> tensors) {
 }
 
 bool suits_network(const Context& context, const RowSort& problem) {
-  if (knob("RADIX", -1) == 1) return false;
+  if (knob("RADIX", -1) == 1 || problem.length() > kTuning.longest_network_row) return false;
   const bool is_lone = problem.length() > kTuning.longest_lone_row && knob("RADIX", -1) != 0 &&
                        problem.row_count() * kTuning.multiprocessors_per_lone_row < context.device().processors;
   return !is_lone && network_capacity(context, problem) > 0;
