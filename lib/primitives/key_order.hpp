@@ -49,6 +49,13 @@ class KeyOrder {
     return static_cast<Bits>(element & ~sign_) > largest_magnitude_ ? beyond : number;
   }
 
+  // Calls visit(function like `key`), with a cheaper function if the type is an integer.
+  template <class Visit>
+  SORUS_INLINE void with_key(Visit visit) const {
+    if (largest_magnitude_ == kAllBits) return visit([&](Bits element) -> Bits { return element ^ flip_; });
+    visit([&](Bits element) { return key(element); });
+  }
+
   // An element that no other follows, so a stable sort leaves padding made of it at the end.
   SORUS_INLINE Bits last() const { return last_; }
 

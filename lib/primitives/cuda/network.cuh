@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstdint>
 
+#include "primitives/cuda/steering.cuh"
 #include "sorus/cuda.cuh"
 
 namespace sorus::primitives::gpu {
@@ -39,16 +40,7 @@ class Network {
   }
 
  private:
-  // Minima, maxima and selections share one half-rate unit, while the multiplier idles. So some of the work
-  // is put as products with a 1 that the compiler cannot see through.
-  __device__ static uint32_t one() { return blockDim.y; }
-
-  __device__ static uint32_t multiply_add(uint32_t a, uint32_t b, uint32_t c) {
-    uint32_t result = 0;
-    asm("mad.lo.u32 %0, %1, %2, %3;" : "=r"(result) : "r"(a), "r"(b), "r"(c));
-    return result;
-  }
-
+  // For half of the pairs, the larger word is found as the sum less the smaller.
   __device__ void order(int first, int second) {
     constexpr uint32_t kHalfOfAnyStage = 0x96696996;  // the items whose number has an odd count of set bits
     if (second >= kItems) return;
@@ -56,7 +48,7 @@ class Network {
     const uint32_t b = words[second];
     words[first] = min(a, b);
     words[second] =
-        kHalfOfAnyStage >> first & 1 ? multiply_add(words[first], -one(), multiply_add(a, one(), b)) : max(a, b);
+        kHalfOfAnyStage >> first & 1 ? multiply_add(words[first], -hidden_one(), multiply_add(a, hidden_one(), b)) : max(a, b);
   }
 
   // Keeps the larger of a word and `other` if `upper`, and else the smaller.
@@ -64,7 +56,7 @@ class Network {
     asm("{ .reg .pred upper, takes; setp.ne.u32 upper, %2, 0; setp.lt.xor.u32 takes, %1, %0, upper;"
         "@takes mul.lo.u32 %0, %1, %3; }"
         : "+r"(words[item])
-        : "r"(other), "r"(int{upper}), "r"(one()));
+        : "r"(other), "r"(int{upper}), "r"(hidden_one()));
   }
 
   template <int kFirst, int kCount>

@@ -122,6 +122,7 @@ __global__ void __launch_bounds__(kMostThreads)
   constexpr int kBatch = kItems <= 20 ? kItems : kItems / 2;
   Bits* const own_elements = elements + row * plan.element_pitch;
   Tile(tiling).load<kBatch>(static_cast<const Bits*>(tiling.input), elements, plan.element_pitch);
+#pragma unroll 1
   for (int column = tiling.tile_columns + team.member; column < team.size * kItems; column += team.size) {
     own_elements[column] = order.last();
   }
@@ -137,12 +138,13 @@ __global__ void __launch_bounds__(kMostThreads)
 
 // Many items for each thread need the least work, and few let a small problem use more of the card.
 RowPlan plan_rows(const Context& context, const RowSort& problem) {
-  if (knob("ITEMS", 0)) return {problem, knob("ITEMS", 0)};
-  const int64_t busy_threads = int64_t{context.device().processors} * knob("BUSY", kTuning.busy_threads_per_multiprocessor);
   const auto cost = [&](const RowPlan& plan) {
-    const int64_t team = plan.team.divisor;
-    const int64_t threads = larger(problem.row_count() * team, busy_threads * divide_up(team, knob("BUSY", kTuning.busy_threads_per_multiprocessor)));
-    return plan.capacity(context, problem.dtype) == 0 ? INT64_MAX : threads * (plan.items + kTuning.overhead_items);
+    if (plan.capacity(context, problem.dtype) == 0) return INT64_MAX;
+    const int team = plan.team.divisor;
+    const int64_t busiest_threads = larger<int64_t>(problem.row_count() * team / context.device().processors,
+                                                    larger(team, kTuning.threads_to_fill_multiprocessor));
+    const int merges = std::bit_width(static_cast<unsigned>(team - 1));
+    return busiest_threads * (plan.items + kTuning.overhead_in_items) * (merges + kTuning.overhead_in_merges);
   };
   RowPlan best(problem, 32);
   dispatch_bits(problem.dtype, [&]<class Bits>(Bits) {
@@ -163,11 +165,11 @@ int network_capacity(const Context& context, const RowSort& problem) {
 void network_sort(const Context& context, const RowSort& problem) {
   const RowPlan plan = plan_rows(context, problem);
   const int team = plan.team.divisor;
-  int rows = larger(knob("NT", kTuning.network_threads) / team, 1);
+  int rows = larger((team < kWarp ? 1 : 2) * kTuning.network_threads / team, 1);
   const int across_axis = axis_across(problem.rows, larger(rows, kTuning.adjacent_rows));
   const RowLayout::Axis across = axis_or_unit(problem.rows, across_axis);
   if (interleaves(across, problem.along, kInput) || interleaves(across, problem.along, kIndices)) {
-    rows = larger(rows, knob("ADJ", kTuning.adjacent_rows));
+    rows = larger(rows, team > kWarp ? kTuning.adjacent_rows / 2 : kTuning.adjacent_rows);
   }
   rows = smaller<int>(rows, std::bit_floor<unsigned>(plan.capacity(context, problem.dtype)));
   rows = static_cast<int>(smaller<int64_t>(rows, across.extent));

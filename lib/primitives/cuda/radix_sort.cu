@@ -6,7 +6,7 @@
 namespace sorus::primitives::gpu {
 namespace {
 
-constexpr int kCountingThreads = 256;
+constexpr int kCountingThreads = kDigits;
 constexpr int kCountingBatch = 16;
 
 template <class Bits>
@@ -26,7 +26,6 @@ template <class Bits>
 __global__ void __launch_bounds__(kCountingThreads) count_digits(const __grid_constant__ Counting<Bits> job) {
   constexpr int kMostPasses = sizeof(Bits);
   __shared__ uint32_t counts[kMostPasses][kDigits];
-  static_assert(kCountingThreads == kDigits);
   for (auto& of_pass : counts) of_pass[threadIdx.x] = 0;
   __syncthreads();
 
@@ -59,7 +58,7 @@ __global__ void __launch_bounds__(kCountingThreads) count_digits(const __grid_co
 
 template <class Bits>
 void count_all_digits(const Context& context, const RowSort& problem, int passes, uint32_t* totals) {
-  const int64_t wanted_blocks = int64_t{context.device().processors} * knob("CB", kTuning.counting_blocks_per_multiprocessor);
+  const int64_t wanted_blocks = int64_t{context.device().processors} * kTuning.counting_blocks_per_multiprocessor;
   const int64_t wanted_pieces = larger<int64_t>(wanted_blocks / problem.row_count(), 1);
   const int64_t piece_length =
       smaller<int64_t>(round_up(divide_up(problem.length(), wanted_pieces), kCountingBatch * kCountingThreads), 1 << 30);
@@ -76,12 +75,11 @@ void count_all_digits(const Context& context, const RowSort& problem, int passes
                 .rows = problem.rows});
 }
 
-template <class Bits, int kItems, int kThreads, int kBlocks, int kWindow>
+template <class Bits, int kItems, int kBlocks, int kStyle = 0>
 void sort_by_digits(const Context& context, const RowSort& problem, Buffers spare) {
   const auto passes = static_cast<int>(divide_up(problem.key_bits, kDigitBits));
   const int64_t rows = problem.row_count();
-  constexpr int threads = kThreads;
-  const int64_t tiles_per_row = divide_up(problem.length(), threads * kItems);
+  const int64_t tiles_per_row = divide_up(problem.length(), kDigits * kItems);
 
   // The passes alternate between two buffers so that the last reads `apart`. The other can then be the
   // outputs' memory, unless the first pass would write there while it reads the input from there.
@@ -106,7 +104,6 @@ void sort_by_digits(const Context& context, const RowSort& problem, Buffers spar
                        .length = static_cast<uint32_t>(problem.length()),
                        .row_count = static_cast<uint32_t>(rows),
                        .tiles_per_row = static_cast<uint32_t>(tiles_per_row),
-                       .ahead = knob("AH", -1), .no_ticket = knob("NOT", 0),
                        .source = static_cast<const Bits*>(problem.input),
                        .reports = ledger.data(),
                        .rows = problem.rows};
@@ -118,8 +115,8 @@ void sort_by_digits(const Context& context, const RowSort& problem, Buffers spar
     pass.numbering_step = pass.is_last ? problem.along.stride[kNumbering] : 1;
     pass.totals = totals + pass.number * rows * kDigits;
     pass.tickets = totals + total_count + pass.number;
-    cuda::launch(context, radix_pass<Bits, kItems, kThreads, kBlocks, kWindow>,
-                 {rows * tiles_per_row, threads, sizeof(PassMemory<Bits, kItems, kThreads>)}, pass);
+    cuda::launch(context, radix_pass<Bits, kItems, kBlocks, kStyle>,
+                 {rows * tiles_per_row, kDigits, sizeof(PassMemory<Bits, kItems>)}, pass);
     pass.source = pass.target;
     pass.source_positions = buffers.positions;
   }
@@ -130,33 +127,30 @@ void sort_by_digits(const Context& context, const RowSort& problem, Buffers spar
 void radix_sort(const Context& context, const RowSort& problem, Buffers spare) {
   dispatch_bits(problem.dtype, [&]<class Bits>(Bits) {
     const int v = knob("V", 0);
+    constexpr int kLarge = sizeof(Bits) == 8 ? kTuning.large_tile_items_of_64_bits : kTuning.large_tile_items;
+    constexpr int kSmall = kTuning.small_tile_items;
     if constexpr (sizeof(Bits) == 8) {
-      if (v == 1) return sort_by_digits<Bits, 16,256,3,4>(context, problem, spare);
-      if (v == 2) return sort_by_digits<Bits, 24,256,2,3>(context, problem, spare);
-      if (v == 3) return sort_by_digits<Bits, 28,256,2,4>(context, problem, spare);
-      if (v == 4) return sort_by_digits<Bits, 32,256,2,4>(context, problem, spare);
-      if (v == 5) return sort_by_digits<Bits, 20,384,2,4>(context, problem, spare);
-      if (v == 6) return sort_by_digits<Bits, 24,512,1,4>(context, problem, spare);
-      sort_by_digits<Bits, 24,256,2,4>(context, problem, spare);
+      if (v == 1) return sort_by_digits<Bits, 28,2,1>(context, problem, spare);
+      if (v == 2) return sort_by_digits<Bits, 28,2,2>(context, problem, spare);
+      if (v == 3) return sort_by_digits<Bits, 32,2>(context, problem, spare);
+      if (v == 4) return sort_by_digits<Bits, 24,2>(context, problem, spare);
+      if (v == 5) return sort_by_digits<Bits, 20,3>(context, problem, spare);
     } else if constexpr (sizeof(Bits) == 4) {
-      if (v == 1) return sort_by_digits<Bits, 16,256,4,4>(context, problem, spare);
-      if (v == 2) return sort_by_digits<Bits, 32,256,2,3>(context, problem, spare);
-      if (v == 3) return sort_by_digits<Bits, 40,256,2,4>(context, problem, spare);
-      if (v == 4) return sort_by_digits<Bits, 28,384,2,4>(context, problem, spare);
-      if (v == 5) return sort_by_digits<Bits, 24,384,2,4>(context, problem, spare);
-      if (v == 6) return sort_by_digits<Bits, 20,512,2,4>(context, problem, spare);
-      if (v == 7) return sort_by_digits<Bits, 28,256,3,4>(context, problem, spare);
-      sort_by_digits<Bits, 32,256,2,4>(context, problem, spare);
+      if (v == 1) return sort_by_digits<Bits, 40,2,1>(context, problem, spare);
+      if (v == 2) return sort_by_digits<Bits, 40,2,2>(context, problem, spare);
+      if (v == 3) return sort_by_digits<Bits, 32,2>(context, problem, spare);
+      if (v == 4) return sort_by_digits<Bits, 48,2>(context, problem, spare);
+      if (v == 5) return sort_by_digits<Bits, 28,3>(context, problem, spare);
     } else if constexpr (sizeof(Bits) == 2) {
-      if (v == 1) return sort_by_digits<Bits, 16,256,4,4>(context, problem, spare);
-      if (v == 2) return sort_by_digits<Bits, 24,256,3,4>(context, problem, spare);
-      if (v == 3) return sort_by_digits<Bits, 28,256,3,4>(context, problem, spare);
-      if (v == 4) return sort_by_digits<Bits, 28,384,2,4>(context, problem, spare);
-      sort_by_digits<Bits, 32,256,2,4>(context, problem, spare);
-    } else {
-      if (v == 1) return sort_by_digits<Bits, 16,256,4,4>(context, problem, spare);
-      sort_by_digits<Bits, 32,256,2,4>(context, problem, spare);
+      if (v == 1) return sort_by_digits<Bits, 28,3>(context, problem, spare);
     }
+    const SorusDeviceInfo& device = context.device();
+    const bool fits_twice = 2 * sizeof(PassMemory<Bits, kLarge>) <= static_cast<size_t>(device.shared_memory_bytes);
+    const int64_t small_tiles = divide_up(problem.count(), kSmall * kDigits);
+    if (fits_twice && problem.length() >= kLarge * kDigits && small_tiles > device.processors * kTuning.small_tiles_per_multiprocessor) {
+      return sort_by_digits<Bits, kLarge, 2>(context, problem, spare);
+    }
+    sort_by_digits<Bits, kSmall, 3>(context, problem, spare);
   });
 }
 

@@ -33,9 +33,8 @@ void move(const Context& context, const RowSort& problem, const Position* positi
   // The innermost axis, however short: its rows share their sectors.
   const int across_axis = problem.rows.ndim - 1;
   const int64_t extent = axis_or_unit(problem.rows, across_axis).extent;
-  const int most_rows = knob("MR", kMostMovedRows);
-  const auto rows = static_cast<int>(extent <= most_rows ? extent : most_rows / 2);
-  const int columns = knob("MT", kMoveTile) / rows / cuda::kWarp * cuda::kWarp;
+  const auto rows = static_cast<int>(extent <= kMostMovedRows ? extent : kMostMovedRows / 2);
+  const int columns = kMoveTile / rows / cuda::kWarp * cuda::kWarp;
   const int pitch = columns + 1;
   const Tiling tiling(problem, across_axis, rows, columns);
   const int64_t bytes = round_up(rows * pitch, 2) * (size_of(problem.dtype) + (positions ? sizeof(Position) : 0));
@@ -58,10 +57,9 @@ RowSort with_compact(RowSort problem, std::initializer_list<Strided> tensors) {
 }
 
 bool suits_network(const Context& context, const RowSort& problem) {
-  if (knob("RADIX", -1) == 1 || problem.length() > kTuning.longest_network_row) return false;
-  const bool is_lone = problem.length() > kTuning.longest_lone_row && knob("RADIX", -1) != 0 &&
-                       problem.row_count() * kTuning.multiprocessors_per_lone_row < context.device().processors;
-  return !is_lone && network_capacity(context, problem) > 0;
+  int longest = problem.key_bits <= kDigitBits ? kTuning.longest_network_row_of_bytes : kTuning.longest_network_row;
+  if (2 * problem.row_count() < context.device().processors) longest = smaller(longest, kTuning.longest_lone_network_row);
+  return problem.length() <= longest && network_capacity(context, problem) > 0;
 }
 
 // Scattered writes of single elements would each cost a sector, so the sort runs in compact buffers.
@@ -95,7 +93,7 @@ void sort(const Context& context, const RowSort& problem) {
   const auto& step = problem.along.stride;
   const bool has_contiguous_rows = step[kInput] == 1 && step[kValues] == 1 && step[kIndices] == 1;
   if (suits_network(context, problem)) {
-    const int64_t wanted_rows = smaller<int64_t>(problem.row_count(), knob("FEW", kTuning.fewest_adjacent_rows));
+    const int64_t wanted_rows = smaller<int64_t>(problem.row_count(), kTuning.adjacent_rows);
     if (has_contiguous_rows || network_capacity(context, problem) >= wanted_rows) return network_sort(context, problem);
   } else if (has_contiguous_rows && (problem.key_bits > kDigitBits || problem.values != problem.input)) {
     return radix_sort(context, problem, {});

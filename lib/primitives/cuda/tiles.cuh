@@ -4,7 +4,7 @@
 
 #include <cstdlib>
 
-#include "primitives/cuda/pinned.cuh"
+#include "primitives/cuda/steering.cuh"
 #include "primitives/row_sort.hpp"
 #include "sorus/cuda.cuh"
 
@@ -61,7 +61,7 @@ struct Tiling {
   Walk reading;
   Walk writing;
   int64_t tiles = 1;
-  Grid grid;
+  Grid grid{};
 
   Tiling(const RowSort& problem, int across_axis, int rows, int columns)
       : input(problem.input),
@@ -110,7 +110,12 @@ struct SortedElement {
 // This block's tile.
 class Tile {
  public:
-  __device__ explicit Tile(const Tiling& tiling) : tiling_(tiling), origin_(tiling.grid.offsets(blockIdx.x)) {
+  __device__ explicit Tile(const Tiling& tiling) : tiling_(tiling) {
+    if (tiling.grid.ndim > 1) {
+      origin_ = tiling.grid.offsets(blockIdx.x);
+    } else {  // the usual case, which is worth its own few instructions when rows are short
+      for (int i = 0; i < Tiling::kCoordinates; ++i) origin_.of[i] = blockIdx.x * tiling.grid.axes[0].stride[i];
+    }
     rows_ = smaller<int64_t>(tiling.tile_rows, tiling.across.extent - origin_.of[Tiling::kFirstRow]);
     columns_ = smaller<int64_t>(tiling.tile_columns, tiling.along.extent - origin_.of[Tiling::kFirstColumn]);
   }

@@ -1,30 +1,34 @@
 // Where the GPU sort changes method, and the sizes of its pieces.
 #pragma once
 
-#include <cstdint>
 #include <cstdlib>
-
 namespace sorus::primitives::gpu {
-
 inline int knob(const char* name, int fallback) {
   const char* text = std::getenv(name);
   return text ? std::atoi(text) : fallback;
 }
 
-// Chosen on an H100.
+// Chosen on an H200.
 struct Tuning {
-  // Rows that fit in shared memory.
-  int busy_threads_per_multiprocessor = 256;
-  int overhead_items = 3;
+  // The network is faster than the radix sort up to these lengths.
   int longest_network_row = 16384;
-  int network_threads = 64;  // in a block, unless one row needs more
-  int adjacent_rows = 16;     // wanted in a tile when the axis is strided
-  int fewest_adjacent_rows = 16;  // with fewer, a pass through contiguous scratch is faster
-  int longest_lone_row = 8192;   // a longer one is slower on one multiprocessor than spread over the card
-  int multiprocessors_per_lone_row = 4;
+  int longest_network_row_of_bytes = 4096;
+  int longest_lone_network_row = 8192;  // when over half of the multiprocessors would have no row
 
-  // Longer rows.
-  int radix_threads = 512;
+  int network_threads = 64;  // in a block, for short rows
+  int adjacent_rows = 16;    // of a strided axis: if fewer fit in a block, a pass through scratch is faster
+
+  // The cost of a thread in the network, as the product of these two sums.
+  int overhead_in_items = 3;
+  int overhead_in_merges = 16;
+  int threads_to_fill_multiprocessor = 256;
+
+  // Items for each thread of a radix pass. Large tiles write longer runs, and small ones start sooner.
+  int large_tile_items = 40;
+  int large_tile_items_of_64_bits = 28;
+  int small_tile_items = 16;
+  int small_tiles_per_multiprocessor = 2;  // with more work than this, tiles are large
+  int look_back_window = 4;
   int counting_blocks_per_multiprocessor = 8;
 };
 
