@@ -55,7 +55,7 @@ TEST_SUITE_BEGIN("cases");
 
 TEST_CASE("every short length") {
   std::vector<Shape> shapes;
-  for (int64_t length = 1; length <= 100; ++length) shapes.push_back({131, length});
+  for (int64_t length = 1; length <= 170; ++length) shapes.push_back({67, length});
   check_shapes(shapes, 1);
 }
 

@@ -2,9 +2,10 @@
 Julia's interface to `libsorus`: tensor operations for the CPU and NVIDIA GPUs.
 
 Arrays are passed as they lie in memory, so their axes are the reverse of the C API's, and indices count
-from 1. The operations are in [`Sorus.Tree`](@ref) and [`Sorus.Fern`](@ref); [`Sorus.call`](@ref) reaches
-those of any plugin. The library is opened at the first call: it is the file that the environment variable
-`SORUS_LIBRARY` names, or else `libsorus.so` on the loader's path.
+from 1. The operations are [`Sorus.sort`](@ref), [`Sorus.sortperm`](@ref) and those in [`Sorus.Tree`](@ref)
+and [`Sorus.Fern`](@ref); [`Sorus.call`](@ref) reaches those of any plugin. The library is opened at the first
+call: it is the file that the environment variable `SORUS_LIBRARY` names, or else `libsorus.so` on the
+loader's path.
 """
 module Sorus
 
@@ -25,6 +26,7 @@ include("frame.jl")
 include("unsized.jl")
 include("run.jl")
 include("call.jl")
+include("sort.jl")
 
 "Random hinge forests: [`forward`](@ref Tree.forward), [`backward`](@ref Tree.backward) and their `!` forms."
 module Tree
@@ -45,7 +47,8 @@ end
 if VERSION >= v"1.11"
     eval(Expr(:public, :Tree, :Fern, :Error, :DeviceArray, :Device, :CPU, :gpu, :call, :call!, :operation,
               :operations, :plugins, :load_plugin, :device, :devices, :device_info, :memory_usage,
-              :trim_memory, :free!, :synchronize, :num_threads, :set_num_threads, :version, :library_path))
+              :trim_memory, :free!, :synchronize, :num_threads, :set_num_threads, :version, :library_path,
+              :sort, :sort!, :sortperm, :sortperm!))
 end
 
 end

@@ -14,7 +14,8 @@ end
 @testset "docstrings" begin
     docstring(owner::Module, name::Symbol) =
         join(join(doc.text) for doc in values(Docs.meta(owner)[Docs.Binding(owner, name)].docs))
-    for (owner, name) in [(Tree, :forward), (Fern, :forward), (Sorus, :call), (Sorus, :DeviceArray)]
+    for (owner, name) in [(Tree, :forward), (Fern, :forward), (Sorus, :call), (Sorus, :DeviceArray),
+                          (Sorus, :sort)]
         @test run_blocks(docstring(owner, name), "$owner.$name") == 1
     end
     for owner in (Sorus, Tree, Fern), name in names(owner)

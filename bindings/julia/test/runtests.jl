@@ -12,7 +12,7 @@ end
 
 using Random, Sorus, Test
 
-const FILES = ["layout", "library", "hinge", "views", "errors", "tasks", "device_array", "call",
+const FILES = ["layout", "library", "hinge", "sort", "views", "errors", "tasks", "device_array", "call",
                "chain_rules", "cuda", "documentation", "examples", "install"]
 
 include("support.jl")

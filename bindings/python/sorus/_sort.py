@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from ._dispatch import run
+from ._errors import SorusTypeError
 from ._framework import Array
 from ._operations import find
 
@@ -16,6 +17,8 @@ def _options(
     is_plain = type(axis) is int and -64 < axis < 64 and type(descending) is bool
     if is_plain and type(index_dtype) is str and index_dtype == "int64" and nan_last is signed_zeros is False:
         return axis, descending
+    if axis is None:  # In NumPy it means the flattened array, so it must not pass for the default.
+        raise SorusTypeError("sort: option axis: expected a 64-bit integer, found None")
     return find("sort").encode_options((axis, descending, index_dtype, nan_last, signed_zeros))
 
 

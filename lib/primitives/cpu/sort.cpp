@@ -162,6 +162,32 @@ void sort_rows_apart(const Context& context, const RowSort& problem, const KeyOr
   });
 }
 
+// Straight from the input to the outputs: with buffers, most of the time would go to starting loops.
+template <class Bits>
+void sort_short_rows(const RowSort& problem, const KeyOrder<Bits> order, int64_t begin, int64_t end) {
+  const RowLayout::Axis along = problem.along;
+  const RowLayout::Axis across = problem.rows.innermost();
+  const IndexOutput indices = problem.indices;
+  auto* const values = static_cast<Bits*>(problem.values);
+  RowLayout::Offsets at{};
+  for (int64_t row = begin, run_end = begin; row < end; ++row) {
+    if (row == run_end) {
+      at = problem.rows.offsets(row);
+      run_end = round_up(row + 1, across.extent);
+    }
+    std::array<Bits, kLongestCompared<Bits>> elements;
+    const Bits* const input = static_cast<const Bits*>(problem.input) + at.of[kInput];
+    place_by_comparing_all<Bits>(
+        static_cast<int>(along.extent), [&](int i) { return order.key(elements[i] = input[i * along.stride[kInput]]); },
+        [&](int i, int64_t place) {
+          if (values) values[at.of[kValues] + place * along.stride[kValues]] = elements[i];
+          if (!indices.data) return;
+          indices.store(at.of[kIndices] + place * along.stride[kIndices], at.of[kNumbering] + i * along.stride[kNumbering]);
+        });
+    for (int i = 0; i < kStridedCount; ++i) at.of[i] += across.stride[i];
+  }
+}
+
 }  // namespace
 
 void sort(const Context& context, const RowSort& problem) {
@@ -170,7 +196,11 @@ void sort(const Context& context, const RowSort& problem) {
                                  (problem.row_count() == 1 || problem.row_count() < context.threads());
   dispatch_bits(problem.dtype, [&]<class Bits>(Bits) {
     const KeyOrder<Bits> order(problem.dtype, problem.ordering);
-    has_few_long_rows ? sort_each_row_together(context, problem, order) : sort_rows_apart(context, problem, order);
+    if (has_few_long_rows) return sort_each_row_together(context, problem, order);
+    if (problem.length() > kLongestCompared<Bits>) return sort_rows_apart(context, problem, order);
+    context.parallel_for(problem.row_count(), kTuning.grain / problem.length(), [&](int64_t begin, int64_t end, int /*worker*/) {
+      vectorized([&] { sort_short_rows(problem, order, begin, end); });
+    });
   });
 }
 

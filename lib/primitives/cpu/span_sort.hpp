@@ -16,7 +16,7 @@ namespace sorus::primitives::cpu {
 
 // Chosen on an AMD EPYC with AVX2.
 struct Tuning {
-  int64_t longest_compared = 96;    // of 32-bit keys; wider ones fill half the lanes
+  int64_t longest_compared = 160;    // of 32-bit keys; wider ones fill half the lanes
   int64_t compared_group = 16;      // neighbouring small buckets are compared together up to this
   int64_t longest_cached = 1 << 17;  // a longer span is split by its highest digit first
   int64_t shortest_shared = 1 << 16;  // a shorter row is not worth sharing among threads
@@ -125,32 +125,42 @@ inline void counts_to_places(std::array<uint32_t, kDigits>& counts) {
   for (uint32_t& count : counts) place += std::exchange(count, place);
 }
 
-// An entry's place is the number of entries that precede it. Counting those needs no branch, and vectorises.
 template <class Key>
-void sort_by_comparing_all(const Span<Key> span) {
+inline constexpr int kLongestCompared = kTuning.longest_compared / (sizeof(Key) == 8 ? 2 : 1);
+
+// Calls put(i, place) for each of at most kLongestCompared keys, after key_at(i) for all of them. A key's place
+// is the number of keys that precede it. Counting those needs no branch, and fills vector lanes.
+template <class Key, class KeyAt, class Put>
+void place_by_comparing_all(int count, const KeyAt& key_at, const Put& put) {
   using Lane = std::conditional_t<sizeof(Key) == 8, int64_t, int32_t>;
   using Vector [[gnu::vector_size(32)]] = Lane;
   constexpr int kLanes = 32 / sizeof(Lane);
-  const auto count = static_cast<int>(span.count);
-  vectorized([&] {
-    std::array<Lane, kTuning.longest_compared + kLanes> keys;  // signed, as vector comparisons are
-    for (int i = 0; i < count; ++i) keys[i] = static_cast<Lane>(span.entries.keys[i]) ^ std::numeric_limits<Lane>::min();
-    std::fill_n(keys.begin() + count, kLanes, 0);
-    Vector lane{};
-    for (int i = 0; i < kLanes; ++i) lane[i] = i;
-    for (int first = 0; first < count; first += kLanes) {
-      const int end = smaller(first + kLanes, count);
-      Vector own;
-      std::memcpy(&own, &keys[first], sizeof own);
-      Vector places = Vector{} + first;  // a comparison that holds gives -1
-      for (int i = 0; i < first; ++i) places += keys[i] > own;
-      for (int i = first; i < end; ++i) places -= (keys[i] < own) | ((keys[i] == own) & (lane > i - first));
-      for (int i = end; i < count; ++i) places -= keys[i] < own;
-      for (int i = first; i < end; ++i) {
-        span.room.keys[places[i - first]] = span.entries.keys[i];
-        span.room.positions[places[i - first]] = span.entries.positions[i];
-      }
-    }
+  std::array<Lane, kLongestCompared<Key> + kLanes> keys;  // signed, as vector comparisons are
+  for (int i = 0; i < count; ++i) keys[i] = static_cast<Lane>(key_at(i)) ^ std::numeric_limits<Lane>::min();
+  std::fill_n(keys.begin() + count, kLanes, 0);
+  Vector lane{};
+  for (int i = 0; i < kLanes; ++i) lane[i] = i;
+  for (int first = 0; first < count; first += kLanes) {
+    const int end = smaller(first + kLanes, count);
+    Vector own;
+    std::memcpy(&own, &keys[first], sizeof own);
+    Vector places = Vector{} + first;  // a comparison that holds gives -1
+    for (int i = 0; i < first; ++i) places += keys[i] > own;
+    for (int i = first; i < end; ++i) places -= (keys[i] < own) | ((keys[i] == own) & (lane > i - first));
+    for (int i = end; i < count; ++i) places -= keys[i] < own;
+    for (int i = first; i < end; ++i) put(i, places[i - first]);
+  }
+}
+
+template <class Key>
+void sort_by_comparing_all(const Span<Key> span) {
+  vectorized([span] {
+    place_by_comparing_all<Key>(
+        static_cast<int>(span.count), [&](int i) { return span.entries.keys[i]; },
+        [&](int i, int64_t place) {
+          span.room.keys[place] = span.entries.keys[i];
+          span.room.positions[place] = span.entries.positions[i];
+        });
   });
   span.moved().finish();
 }
@@ -190,7 +200,7 @@ void sort_buckets(const Span<Key> span, const std::array<uint32_t, kDigits>& end
 // Recursion takes a digit off the range each time, so it is at most eight deep.
 template <class Key>
 void sort_span(const Span<Key> span) {
-  if (span.count <= kTuning.longest_compared / (sizeof(Key) == 8 ? 2 : 1)) return sort_by_comparing_all(span);
+  if (span.count <= kLongestCompared<Key>) return sort_by_comparing_all(span);
   KeyRange<Key> range;
   range.include(span.entries.keys, span.count);
   if (range.bits() == 0) return span.finish();

@@ -78,9 +78,9 @@ __device__ inline uint32_t lanes_with(uint32_t digit) {
   uint32_t lanes = cuda::kAllLanes;
 #pragma unroll
   for (int bit = 0; bit < kDigitBits; bit += 2) {
-    asm("lop3.b32 %0, %0, %1, %2, 0x80;"  // the and of all three
-        : "+r"(lanes)
-        : "r"(lanes_agreeing<kStyle>(digit & 1U << bit)), "r"(lanes_agreeing<kStyle>(digit & 2U << bit)));
+    const uint32_t first = lanes_agreeing<kStyle>(digit & 1U << bit);
+    const uint32_t second = lanes_agreeing<kStyle>(digit & 2U << bit);
+    asm("lop3.b32 %0, %0, %1, %2, 0x80;" : "+r"(lanes) : "r"(first), "r"(second));  // the and of all three
   }
   return lanes;
 }
@@ -123,7 +123,8 @@ class PassTile {
     __syncthreads();
     assign_slots();
     __syncthreads();
-    if (warp_size > 0) order_items();
+    // The vote shows the compiler that the warp stays together.
+    if (__any_sync(cuda::kAllLanes, warp_size > 0)) order_items();
     if (tile_ > 0) {
       start_in_row_ = look_back();
       report(pass_.placed_stage(), start_in_row_ + count_);
@@ -254,16 +255,16 @@ class PassTile {
     pass_.order.with_key([&](auto key) {
       const auto write_slot = [&](int slot) {
         const Bits element = shared_.ordered[slot];
-        const Index index = first_index + shared_.ordered_positions[slot] * step;
+        const Index index = computed_here<Index>(first_index + shared_.ordered_positions[slot] * step);
         const uint32_t place = shared_.row_minus_tile[pass_.digit_of(key(element))] + slot;
         if (has_values) target[place] = element;
         if (has_indices) indices[place] = index;
       };
-      if (size_ == kSize) {
-#pragma unroll(kStyle == 2 ? kItems : kItems / 4)
+      if (kStyle == 2 && size_ == kSize) {
+#pragma unroll
         for (int i = 0; i < kItems; ++i) write_slot(i * kDigits + threadIdx.x);
       } else {
-#pragma unroll 4
+#pragma unroll(kItems / 4)
         for (int slot = threadIdx.x; slot < size_; slot += kDigits) write_slot(slot);
       }
     });

@@ -13,6 +13,17 @@ __device__ T* pinned(T* pointer) {
   return pointer;
 }
 
+// A value whose computation is not moved into the branch that uses it, where it would overlap no other work.
+template <class T>
+__device__ T computed_here(T value) {
+  if constexpr (sizeof(T) == 8) {
+    asm volatile("" : "+l"(value));
+  } else {
+    asm volatile("" : "+r"(value));
+  }
+  return value;
+}
+
 // Minima, selections and logic share one half-rate unit, which bounds a sort's speed while the multiplier
 // idles. Products with a 1 that the compiler cannot see through move work there. Blocks must have one axis.
 __device__ inline uint32_t hidden_one() { return blockDim.y; }
