@@ -79,7 +79,8 @@ __device__ void sort_row(const Bits* elements, Origin* origins, const Team& team
                          const KeyOrder<Bits>& order) {
   const uint32_t ranks = 1U << plan.rank_bits;
   const int digit_bits = 32 - plan.rank_bits;
-  const int key_bits = sizeof(Bits) > 2 ? plan.key_bits : 0;  // narrower keys are always one digit
+  // A digit has at least 16 bits, so narrow keys need no code for a second round.
+  const int key_bits = sizeof(Bits) > 2 ? plan.key_bits : INT32_MIN;
   const auto word_of = [&](int origin, int shift, int rank) {
     return static_cast<uint32_t>(order.key(elements[origin]) >> shift) * ranks + rank;
   };
@@ -102,9 +103,19 @@ __device__ void sort_row(const Bits* elements, Origin* origins, const Team& team
     }
     store_origins(words, origins + first_rank);
     if (sorted_bits >= key_bits) return;
-#pragma unroll
-    for (int i = 0; i < kItems; ++i) words[i] = word_of(words[i], sorted_bits, first_rank + i);
     team.synchronize();
+    if (team.size < kWarp / 2) {
+#pragma unroll
+      for (int i = 0; i < kItems; ++i) words[i] = word_of(words[i], sorted_bits, first_rank + i);
+    } else {
+      // The ranks are dealt out anew: after a round that moved nothing, lanes would all read from one bank.
+      const int step = computed_here(team.size);
+#pragma unroll
+      for (int i = 0; i < kItems; ++i) {
+        const int rank = team.member + i * step;
+        words[i] = word_of(origins[rank], sorted_bits, rank);
+      }
+    }
   }
 }
 

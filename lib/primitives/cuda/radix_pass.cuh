@@ -30,7 +30,6 @@ struct RadixPass {
   int number = 0;
   bool is_last = false;
   uint32_t length;
-  uint32_t row_count;
   uint32_t tiles_per_row;
 
   // The first pass reads the input and the last writes the outputs, through `rows`. Buffers are compact.
@@ -54,16 +53,8 @@ struct RadixPass {
 };
 
 // The lanes that agree with this one on whether `bit` is 0.
-template <int kStyle>
 __device__ inline uint32_t lanes_agreeing(uint32_t bit) {
   uint32_t lanes = 0;
-  if constexpr (kStyle == 1)
-  asm volatile(
-      "{ .reg .pred set; setp.ne.u32 set, %1, 0; vote.sync.ballot.b32 %0, set, -1;"
-      "@!set not.b32 %0, %0; }"
-      : "=&r"(lanes)
-      : "r"(bit));
-  else
   asm volatile(
       "{ .reg .pred set; setp.ne.u32 set, %1, 0; vote.sync.ballot.b32 %0, set, -1;"
       "@!set mad.lo.u32 %0, %0, %2, %2; }"  // the complement
@@ -73,13 +64,12 @@ __device__ inline uint32_t lanes_agreeing(uint32_t bit) {
 }
 
 // The lanes whose digit equals this one's. Eight votes are faster than the match instruction.
-template <int kStyle>
 __device__ inline uint32_t lanes_with(uint32_t digit) {
   uint32_t lanes = cuda::kAllLanes;
 #pragma unroll
   for (int bit = 0; bit < kDigitBits; bit += 2) {
-    const uint32_t first = lanes_agreeing<kStyle>(digit & 1U << bit);
-    const uint32_t second = lanes_agreeing<kStyle>(digit & 2U << bit);
+    const uint32_t first = lanes_agreeing(digit & 1U << bit);
+    const uint32_t second = lanes_agreeing(digit & 2U << bit);
     asm("lop3.b32 %0, %0, %1, %2, 0x80;" : "+r"(lanes) : "r"(first), "r"(second));  // the and of all three
   }
   return lanes;
@@ -96,7 +86,7 @@ struct PassMemory {
 };
 
 // A block's work in one pass. Each warp takes a stretch of the tile, with its lanes side by side.
-template <class Bits, int kItems, int kStyle>
+template <class Bits, int kItems>
 class PassTile {
  public:
   static constexpr int kSize = kItems * kDigits;
@@ -213,7 +203,7 @@ class PassTile {
 #pragma unroll
     for (int i = 0; i < kItems; ++i) {
       const uint32_t digit = __byte_perm(packed_digits_[i / 4], 0, 0x4443 - i % 4);
-      const uint32_t alike = lanes_with<kStyle>(digit);
+      const uint32_t alike = lanes_with(digit);
       const uint32_t slot = counters_[digit] + __popc(alike & lower_lanes);
       __syncwarp();
       if ((alike & higher_lanes) == 0) counters_[digit] = slot + 1;
@@ -260,11 +250,11 @@ class PassTile {
         if (has_values) target[place] = element;
         if (has_indices) indices[place] = index;
       };
-      if (kStyle == 2 && size_ == kSize) {
+      if (size_ == kSize) {
 #pragma unroll
         for (int i = 0; i < kItems; ++i) write_slot(i * kDigits + threadIdx.x);
       } else {
-#pragma unroll(kItems / 4)
+#pragma unroll 4
         for (int slot = threadIdx.x; slot < size_; slot += kDigits) write_slot(slot);
       }
     });
@@ -287,10 +277,10 @@ class PassTile {
   uint32_t start_in_row_;
 };
 
-template <class Bits, int kItems, int kBlocks, int kStyle>
+template <class Bits, int kItems, int kBlocks>
 __global__ void __launch_bounds__(kDigits, kBlocks) radix_pass(const __grid_constant__ RadixPass<Bits> pass) {
   extern __shared__ uint64_t pass_memory[];
-  PassTile<Bits, kItems, kStyle>(pass, *reinterpret_cast<PassMemory<Bits, kItems>*>(pass_memory)).run();
+  PassTile<Bits, kItems>(pass, *reinterpret_cast<PassMemory<Bits, kItems>*>(pass_memory)).run();
 }
 
 }  // namespace sorus::primitives::gpu

@@ -75,7 +75,8 @@ void count_all_digits(const Context& context, const RowSort& problem, int passes
                 .rows = problem.rows});
 }
 
-template <class Bits, int kItems, int kBlocks, int kStyle = 0>
+// kBlocks is how many blocks of a pass should fit in a multiprocessor's registers.
+template <class Bits, int kItems, int kBlocks>
 void sort_by_digits(const Context& context, const RowSort& problem, Buffers spare) {
   const auto passes = static_cast<int>(divide_up(problem.key_bits, kDigitBits));
   const int64_t rows = problem.row_count();
@@ -102,7 +103,6 @@ void sort_by_digits(const Context& context, const RowSort& problem, Buffers spar
 
   RadixPass<Bits> pass{.order = {problem.dtype, problem.ordering},
                        .length = static_cast<uint32_t>(problem.length()),
-                       .row_count = static_cast<uint32_t>(rows),
                        .tiles_per_row = static_cast<uint32_t>(tiles_per_row),
                        .source = static_cast<const Bits*>(problem.input),
                        .reports = ledger.data(),
@@ -115,7 +115,7 @@ void sort_by_digits(const Context& context, const RowSort& problem, Buffers spar
     pass.numbering_step = pass.is_last ? problem.along.stride[kNumbering] : 1;
     pass.totals = totals + pass.number * rows * kDigits;
     pass.tickets = totals + total_count + pass.number;
-    cuda::launch(context, radix_pass<Bits, kItems, kBlocks, kStyle>,
+    cuda::launch(context, radix_pass<Bits, kItems, kBlocks>,
                  {rows * tiles_per_row, kDigits, sizeof(PassMemory<Bits, kItems>)}, pass);
     pass.source = pass.target;
     pass.source_positions = buffers.positions;
@@ -126,28 +126,13 @@ void sort_by_digits(const Context& context, const RowSort& problem, Buffers spar
 
 void radix_sort(const Context& context, const RowSort& problem, Buffers spare) {
   dispatch_bits(problem.dtype, [&]<class Bits>(Bits) {
-    const int v = knob("V", 0);
     constexpr int kLarge = sizeof(Bits) == 8 ? kTuning.large_tile_items_of_64_bits : kTuning.large_tile_items;
     constexpr int kSmall = kTuning.small_tile_items;
-    if constexpr (sizeof(Bits) == 8) {
-      if (v == 1) return sort_by_digits<Bits, 28,2,1>(context, problem, spare);
-      if (v == 2) return sort_by_digits<Bits, 28,2,2>(context, problem, spare);
-      if (v == 3) return sort_by_digits<Bits, 32,2>(context, problem, spare);
-      if (v == 4) return sort_by_digits<Bits, 24,2>(context, problem, spare);
-      if (v == 5) return sort_by_digits<Bits, 20,3>(context, problem, spare);
-    } else if constexpr (sizeof(Bits) == 4) {
-      if (v == 1) return sort_by_digits<Bits, 40,2,1>(context, problem, spare);
-      if (v == 2) return sort_by_digits<Bits, 40,2,2>(context, problem, spare);
-      if (v == 3) return sort_by_digits<Bits, 32,2>(context, problem, spare);
-      if (v == 4) return sort_by_digits<Bits, 48,2>(context, problem, spare);
-      if (v == 5) return sort_by_digits<Bits, 28,3>(context, problem, spare);
-    } else if constexpr (sizeof(Bits) == 2) {
-      if (v == 1) return sort_by_digits<Bits, 28,3>(context, problem, spare);
-    }
     const SorusDeviceInfo& device = context.device();
     const bool fits_twice = 2 * sizeof(PassMemory<Bits, kLarge>) <= static_cast<size_t>(device.shared_memory_bytes);
     const int64_t small_tiles = divide_up(problem.count(), kSmall * kDigits);
-    if (fits_twice && problem.length() >= kLarge * kDigits && small_tiles > device.processors * kTuning.small_tiles_per_multiprocessor) {
+    const bool fills_card = small_tiles > int64_t{device.processors} * kTuning.small_tiles_per_multiprocessor;
+    if (fits_twice && fills_card && problem.length() >= kLarge * kDigits) {
       return sort_by_digits<Bits, kLarge, 2>(context, problem, spare);
     }
     sort_by_digits<Bits, kSmall, 3>(context, problem, spare);

@@ -13,7 +13,8 @@ __device__ T* pinned(T* pointer) {
   return pointer;
 }
 
-// A value whose computation is not moved into the branch that uses it, where it would overlap no other work.
+// A value that is computed at this point: not in a later branch, where it would overlap no other work, nor
+// before a loop, where all that follows from it would fill the registers.
 template <class T>
 __device__ T computed_here(T value) {
   if constexpr (sizeof(T) == 8) {

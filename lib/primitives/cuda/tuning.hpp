@@ -1,12 +1,7 @@
 // Where the GPU sort changes method, and the sizes of its pieces.
 #pragma once
 
-#include <cstdlib>
 namespace sorus::primitives::gpu {
-inline int knob(const char* name, int fallback) {
-  const char* text = std::getenv(name);
-  return text ? std::atoi(text) : fallback;
-}
 
 // Chosen on an H200.
 struct Tuning {
@@ -15,10 +10,10 @@ struct Tuning {
   int longest_network_row_of_bytes = 4096;
   int longest_lone_network_row = 8192;  // when over half of the multiprocessors would have no row
 
-  int network_threads = 64;  // in a block, for short rows
+  int network_threads = 64;  // in a block; twice that if a row takes a warp or more
   int adjacent_rows = 16;    // of a strided axis: if fewer fit in a block, a pass through scratch is faster
 
-  // The cost of a thread in the network, as the product of these two sums.
+  // A thread of the network costs (its items + overhead) * (its merges + overhead).
   int overhead_in_items = 3;
   int overhead_in_merges = 16;
   int threads_to_fill_multiprocessor = 256;
