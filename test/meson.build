@@ -66,7 +66,12 @@ suites = {
   },
   'sort': {
     'devices': ['cpu', 'cuda'],
-    'sources': files('sort/arguments.cpp', 'sort/cases.cpp', 'sort/worked_examples.cpp'),
+    'sources': files(
+      'sort/arguments.cpp',
+      'sort/cases.cpp',
+      'sort/primitives.cpp',
+      'sort/worked_examples.cpp',
+    ),
   },
 }
 if has_cuda

@@ -25,7 +25,10 @@ class KeyOrder {
     flip_ = direction ^ (dtype.code == kDLInt || is_real(dtype) ? kTopBit : 0);
     last_ = ~flip_;
     if (is_real(dtype)) {
-      const int fraction_bits = dtype.code == kDLBfloat ? 7 : dtype.bits == 16 ? 10 : dtype.bits == 32 ? 23 : 52;
+      const int fraction_bits = dtype.code == kDLBfloat ? 7
+                                : dtype.bits == 16      ? 10
+                                : dtype.bits == 32      ? 23
+                                                        : 52;
       const bool nan_first = ordering.descending && !ordering.nan_last;
       sign_ = kTopBit;
       negative_flip_ = ~direction;

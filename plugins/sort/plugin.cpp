@@ -59,7 +59,8 @@ void describe_axes(const Context& context, RowSort& problem) {
   for (int axis = x.ndim() - 1; axis >= 0; --axis) {
     const int64_t numbering = flat ? inner_count : int64_t{axis == sorted_axis};
     RowLayout::Axis& described = axis == sorted_axis ? problem.along : *end++;
-    described = {x.shape()[axis], {x.strides()[axis], values.strides()[axis], indices.strides()[axis], numbering}};
+    described = {x.shape()[axis],
+                 {x.strides()[axis], values.strides()[axis], indices.strides()[axis], numbering}};
     inner_count *= x.shape()[axis];
   }
   std::sort(others.begin(), end, [](const RowLayout::Axis& a, const RowLayout::Axis& b) {

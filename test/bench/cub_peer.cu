@@ -7,7 +7,8 @@ extern "C" __attribute__((visibility("default"))) int sort_rows(void* scratch, s
                                                                 const float* x, float* values,
                                                                 const int* positions, int* indices,
                                                                 const int* offsets, int rows, int count) {
-  return rows > 1 ? cub::DeviceSegmentedSort::StableSortPairs(scratch, *scratch_bytes, x, values, positions,
-                                                              indices, count, rows, offsets, offsets + 1)
-                  : cub::DeviceRadixSort::SortPairs(scratch, *scratch_bytes, x, values, positions, indices, count);
+  return rows > 1
+             ? cub::DeviceSegmentedSort::StableSortPairs(scratch, *scratch_bytes, x, values, positions,
+                                                         indices, count, rows, offsets, offsets + 1)
+             : cub::DeviceRadixSort::SortPairs(scratch, *scratch_bytes, x, values, positions, indices, count);
 }

@@ -8,5 +8,15 @@ fixture_plugins = [
     gnu_symbol_visibility: 'inlineshidden',
     override_options: 'optimization=1',
   ),
+  shared_module(
+    'sorus_rows',
+    'rows.cpp',
+    include_directories: lib_include,
+    dependencies: [sdk_dep, cuda_dep],
+    link_with: primitives,
+    link_args: plugin_link_args,
+    gnu_symbol_visibility: 'inlineshidden',
+    override_options: 'optimization=0',
+  ),
 ]
 subdir('broken')

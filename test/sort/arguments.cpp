@@ -11,7 +11,8 @@ TEST_CASE("an axis that does not exist is refused") {
   const Array x = Array::poisoned(kFloat32, {2, 3});
   for (const int64_t axis : {int64_t{2}, int64_t{-3}, int64_t{1} << 32, INT64_MIN}) {
     CHECK(Call("sort", {x}).option("axis", integer(axis)).run() ==
-          Failure{SORUS_ERROR_VALUE, {"sort: axis: expected -2 to 1", "[2, 3]", "found " + std::to_string(axis)}});
+          Failure{SORUS_ERROR_VALUE,
+                  {"sort: axis: expected -2 to 1", "[2, 3]", "found " + std::to_string(axis)}});
   }
 }
 

@@ -67,13 +67,14 @@ Patterns unpack(DLDataType type, const Bytes& bytes) {
 
 Sorted expected_sort(DLDataType type, const Shape& shape, const Patterns& elements, const Options& options) {
   if (is_real(type)) {
-    return sort_numbers(decode(type, pack(type, elements)), shape, elements, options, [&](double a, double b) {
-      if (std::isnan(a) || std::isnan(b)) {
-        return options.descending && !options.nan_last ? !std::isnan(b) : !std::isnan(a);
-      }
-      if (options.descending) std::swap(a, b);
-      return a < b || (options.signed_zeros && a == b && std::signbit(a) && !std::signbit(b));
-    });
+    return sort_numbers(
+        decode(type, pack(type, elements)), shape, elements, options, [&](double a, double b) {
+          if (std::isnan(a) || std::isnan(b)) {
+            return options.descending && !options.nan_last ? !std::isnan(b) : !std::isnan(a);
+          }
+          if (options.descending) std::swap(a, b);
+          return a < b || (options.signed_zeros && a == b && std::signbit(a) && !std::signbit(b));
+        });
   }
   std::vector<__int128> numbers(elements.begin(), elements.end());
   for (__int128& number : numbers) {

@@ -28,7 +28,7 @@ Trial::Trial(DLDataType type, const Shape& shape, const Patterns& elements, cons
       x_(Array::poisoned(type, shape, setup.x)),
       values_(Array::poisoned(type, shape, setup.values)),
       indices_(Array::poisoned(setup.options.narrow_indices ? kInt32 : kInt64, shape, setup.indices)),
-      call_("sort", {x_}, {is_in_place(setup.results) ? x_ : values_, indices_}) {
+      call_(setup.operation, {x_}, {is_in_place(setup.results) ? x_ : values_, indices_}) {
   assign(elements);
   const Options& options = setup.options;
   call_.option("axis", integer(options.axis));
@@ -52,7 +52,8 @@ void Trial::assign(const Patterns& elements) {
 
 std::string Trial::mismatch() const {
   const Sorted expected = expected_sort(x_->dtype, shape_of(x_), elements_, setup_.options);
-  const auto check = [](const std::string& name, const Array& array, bool is_written, const Patterns& sorted) {
+  const auto check = [](const std::string& name, const Array& array, bool is_written,
+                        const Patterns& sorted) {
     if (is_written) return difference(name, array, sorted);
     return array.untouched() ? "" : name + " was written. ";
   };

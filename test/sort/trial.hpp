@@ -16,6 +16,7 @@ struct Setup {
   Layout x = kCompact;
   Layout values = kCompact;
   Layout indices = kCompact;
+  const char* operation = "sort";
 };
 
 class Trial {

@@ -10,9 +10,12 @@ namespace {
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
-Patterns reals(const Values& values, DLDataType type = kFloat32) { return unpack(type, encode(type, values)); }
+Patterns reals(const Values& values, DLDataType type = kFloat32) {
+  return unpack(type, encode(type, values));
+}
 
-Patterns order_of(DLDataType type, const Shape& shape, const Patterns& elements, const Options& options = {}) {
+Patterns order_of(DLDataType type, const Shape& shape, const Patterns& elements,
+                  const Options& options = {}) {
   Trial trial(type, shape, elements, {.options = options});
   CHECK(trial.fault() == "");
   return trial.indices();

@@ -51,7 +51,8 @@ class Row {
     const int64_t first = at_.of[kNumbering] + problem_.indices.base;
     const int64_t numbering = problem_.along.stride[kNumbering];
     with_step(kIndices, [=, positions = entries_.positions](auto step) {
-      for (int64_t i = begin; i < end; ++i) indices[i * step] = static_cast<Index>(first + positions[i] * numbering);
+      for (int64_t i = begin; i < end; ++i)
+        indices[i * step] = static_cast<Index>(first + positions[i] * numbering);
     });
   }
 
@@ -78,14 +79,16 @@ void sort_together(const Context& context, const Span<Key> span) {
   const int64_t pieces = smaller<int64_t>(context.threads(), divide_up(span.count, kTuning.grain));
   const auto for_each_piece = [&](const auto& body) {
     context.parallel_for(pieces, 1, [&](int64_t begin, int64_t end, int /*worker*/) {
-      for (int64_t i = begin; i < end; ++i) body(i, span.part(span.count * i / pieces, span.count * (i + 1) / pieces));
+      for (int64_t i = begin; i < end; ++i)
+        body(i, span.part(span.count * i / pieces, span.count * (i + 1) / pieces));
     });
   };
 
   std::vector<KeyRange<Key>> ranges(pieces);
   for_each_piece([&](int64_t i, Span<Key> piece) { ranges[i].include(piece.entries.keys, piece.count); });
   KeyRange<Key> range;
-  for (const KeyRange<Key>& each : ranges) range = {smaller(range.least, each.least), larger(range.most, each.most)};
+  for (const KeyRange<Key>& each : ranges)
+    range = {smaller(range.least, each.least), larger(range.most, each.most)};
   if (range.bits() == 0) return for_each_piece([](int64_t /*i*/, Span<Key> piece) { piece.finish(); });
 
   const auto digit = Digit<Key>::highest(range, kSplitBits);
@@ -95,7 +98,8 @@ void sort_together(const Context& context, const Span<Key> span) {
   for (int bucket = 0; bucket < kBuckets; ++bucket) {
     for (int64_t i = 0; i < pieces; ++i) place += std::exchange(places[i * kBuckets + bucket], place);
   }
-  for_each_piece([&](int64_t i, Span<Key> piece) { distribute(piece, digit, &places[i * kBuckets], span.room); });
+  for_each_piece(
+      [&](int64_t i, Span<Key> piece) { distribute(piece, digit, &places[i * kBuckets], span.room); });
 
   // A bucket that would hold the others up is split again. The rest go to whoever has their first entry.
   const uint32_t* const ends = &places[(pieces - 1) * kBuckets];
@@ -151,7 +155,8 @@ void sort_rows_apart(const Context& context, const RowSort& problem, const KeyOr
   context.parallel_for(tasks, 1, [&](int64_t task, int64_t /*end*/, int /*worker*/) {
     const Entries<Bits> entries = entries_in<Bits>(buffers) + task * pitch;
     for (int64_t first = 0; (first = next_row.fetch_add(batch)) < problem.row_count();) {
-      for (int64_t number = first, end = smaller(first + batch, problem.row_count()); number < end; ++number) {
+      for (int64_t number = first, end = smaller(first + batch, problem.row_count()); number < end;
+           ++number) {
         const Row<Bits> row(problem, order, number, entries);
         row.read_keys(0, length);
         sort_span<Bits>({entries, entries + length, length});
@@ -178,11 +183,13 @@ void sort_short_rows(const RowSort& problem, const KeyOrder<Bits> order, int64_t
     std::array<Bits, kLongestCompared<Bits>> elements;
     const Bits* const input = static_cast<const Bits*>(problem.input) + at.of[kInput];
     place_by_comparing_all<Bits>(
-        static_cast<int>(along.extent), [&](int i) { return order.key(elements[i] = input[i * along.stride[kInput]]); },
+        static_cast<int>(along.extent),
+        [&](int i) { return order.key(elements[i] = input[i * along.stride[kInput]]); },
         [&](int i, int64_t place) {
           if (values) values[at.of[kValues] + place * along.stride[kValues]] = elements[i];
           if (!indices.data) return;
-          indices.store(at.of[kIndices] + place * along.stride[kIndices], at.of[kNumbering] + i * along.stride[kNumbering]);
+          indices.store(at.of[kIndices] + place * along.stride[kIndices],
+                        at.of[kNumbering] + i * along.stride[kNumbering]);
         });
     for (int i = 0; i < kStridedCount; ++i) at.of[i] += across.stride[i];
   }
@@ -198,9 +205,10 @@ void sort(const Context& context, const RowSort& problem) {
     const KeyOrder<Bits> order(problem.dtype, problem.ordering);
     if (has_few_long_rows) return sort_each_row_together(context, problem, order);
     if (problem.length() > kLongestCompared<Bits>) return sort_rows_apart(context, problem, order);
-    context.parallel_for(problem.row_count(), kTuning.grain / problem.length(), [&](int64_t begin, int64_t end, int /*worker*/) {
-      vectorized([&] { sort_short_rows(problem, order, begin, end); });
-    });
+    context.parallel_for(problem.row_count(), kTuning.grain / problem.length(),
+                         [&](int64_t begin, int64_t end, int /*worker*/) {
+                           vectorized([&] { sort_short_rows(problem, order, begin, end); });
+                         });
   });
 }
 

@@ -16,9 +16,9 @@ namespace sorus::primitives::cpu {
 
 // Chosen on an AMD EPYC with AVX2.
 struct Tuning {
-  int64_t longest_compared = 160;    // of 32-bit keys; wider ones fill half the lanes
-  int64_t compared_group = 16;      // neighbouring small buckets are compared together up to this
-  int64_t longest_cached = 1 << 17;  // a longer span is split by its highest digit first
+  int64_t longest_compared = 160;     // of 32-bit keys; wider ones fill half the lanes
+  int64_t compared_group = 16;        // neighbouring small buckets are compared together up to this
+  int64_t longest_cached = 1 << 17;   // a longer span is split by its highest digit first
   int64_t shortest_shared = 1 << 16;  // a shorter row is not worth sharing among threads
   int64_t grain = 1 << 12;            // the fewest elements that are worth a thread
 };
@@ -88,7 +88,9 @@ struct Digit {
     return {range.least, larger(range.bits() - bits, 0), (1U << bits) - 1};
   }
 
-  uint32_t operator()(Key key) const { return static_cast<uint32_t>(static_cast<Key>(key - least) >> shift) & mask; }
+  uint32_t operator()(Key key) const {
+    return static_cast<uint32_t>(static_cast<Key>(key - least) >> shift) & mask;
+  }
 };
 
 template <class Key>
@@ -128,8 +130,8 @@ inline void counts_to_places(std::array<uint32_t, kDigits>& counts) {
 template <class Key>
 inline constexpr int kLongestCompared = kTuning.longest_compared / (sizeof(Key) == 8 ? 2 : 1);
 
-// Calls put(i, place) for each of at most kLongestCompared keys, after key_at(i) for all of them. A key's place
-// is the number of keys that precede it. Counting those needs no branch, and fills vector lanes.
+// Calls put(i, place) for each of at most kLongestCompared keys, after key_at(i) for all of them. A key's
+// place is the number of keys that precede it. Counting those needs no branch, and fills vector lanes.
 template <class Key, class KeyAt, class Put>
 void place_by_comparing_all(int count, const KeyAt& key_at, const Put& put) {
   using Lane = std::conditional_t<sizeof(Key) == 8, int64_t, int32_t>;
@@ -171,7 +173,8 @@ void sort_from_lowest_digit(Span<Key> span, KeyRange<Key> range) {
   std::array<std::array<uint32_t, kDigits>, kMostPasses> places{};
   for (int64_t i = 0; i < span.count; ++i) {
     const Key key = span.entries.keys[i];
-    for (int pass = 0; pass < kMostPasses; ++pass) ++places[pass][Digit<Key>{range.least, pass * kDigitBits}(key)];
+    for (int pass = 0; pass < kMostPasses; ++pass)
+      ++places[pass][Digit<Key>{range.least, pass * kDigitBits}(key)];
   }
   for (int pass = 0; pass < kMostPasses; ++pass) {
     if (places[pass][0] == span.count) continue;  // the least key's digits are 0, and all share this one
@@ -191,7 +194,8 @@ void sort_buckets(const Span<Key> span, const std::array<uint32_t, kDigits>& end
   int64_t begin = 0;
   int64_t end = 0;
   for (const uint32_t next_end : ends) {
-    if (next_end - begin > kTuning.compared_group && end > begin) sort_span(span.part(std::exchange(begin, end), end));
+    if (next_end - begin > kTuning.compared_group && end > begin)
+      sort_span(span.part(std::exchange(begin, end), end));
     end = next_end;
   }
   sort_span(span.part(begin, end));

@@ -47,8 +47,9 @@ class Network {
     const uint32_t a = words[first];
     const uint32_t b = words[second];
     words[first] = min(a, b);
-    words[second] =
-        kHalfOfAnyStage >> first & 1 ? multiply_add(words[first], -hidden_one(), multiply_add(a, hidden_one(), b)) : max(a, b);
+    words[second] = kHalfOfAnyStage >> first & 1
+                        ? multiply_add(words[first], -hidden_one(), multiply_add(a, hidden_one(), b))
+                        : max(a, b);
   }
 
   // Keeps the larger of a word and `other` if `upper`, and else the smaller.
@@ -104,7 +105,8 @@ class Network {
   __device__ void compare_across(const Team& team, int distance) {
     const int partner_mask = kMirrored ? 2 * distance - 1 : distance;
     const bool upper = (team.member & distance) != 0;
-    if (distance >= cuda::kWarp) return compare_across_warps<kMirrored>(team, team.member ^ partner_mask, upper);
+    if (distance >= cuda::kWarp)
+      return compare_across_warps<kMirrored>(team, team.member ^ partner_mask, upper);
 #pragma unroll
     for (int front = 0; front < kItems / 2; ++front) {
       const int back = kItems - 1 - front;

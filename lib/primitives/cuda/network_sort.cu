@@ -39,7 +39,8 @@ struct RowPlan {
   int element_pitch;
   int origin_pitch;
 
-  RowPlan(const RowSort& problem, int items_per_thread) : items(items_per_thread), key_bits(problem.key_bits) {
+  RowPlan(const RowSort& problem, int items_per_thread)
+      : items(items_per_thread), key_bits(problem.key_bits) {
     const auto threads = static_cast<unsigned>(divide_up(problem.length(), items));
     team = Divider(static_cast<int>(threads <= kWarp ? std::bit_ceil(threads) : round_up(threads, kWarp)));
     const int padded = team.divisor * items;
@@ -55,8 +56,8 @@ struct RowPlan {
   }
 
   int capacity(const Context& context, DLDataType dtype) const {
-    return static_cast<int>(
-        smaller<int64_t>(kMostThreads / team.divisor, context.device().shared_memory_bytes / shared_bytes(dtype)));
+    return static_cast<int>(smaller<int64_t>(kMostThreads / team.divisor,
+                                             context.device().shared_memory_bytes / shared_bytes(dtype)));
   }
 };
 
@@ -126,8 +127,8 @@ __global__ void __launch_bounds__(kMostThreads)
   const int teams = plan.team.quotient(blockDim.x);
   const int row = plan.team.quotient(threadIdx.x);
   const Team team{plan.team.divisor, static_cast<int>(threadIdx.x) - row * plan.team.divisor, shared};
-  auto* const origins =
-      reinterpret_cast<Origin*>(shared + (team.size > kWarp ? blockDim.x * kExchangeBytes / sizeof(uint4) : 0));
+  auto* const origins = reinterpret_cast<Origin*>(
+      shared + (team.size > kWarp ? blockDim.x * kExchangeBytes / sizeof(uint4) : 0));
   auto* const elements = reinterpret_cast<Bits*>(origins + teams * plan.origin_pitch);
 
   constexpr int kBatch = kItems <= 20 ? kItems : kItems / 2;

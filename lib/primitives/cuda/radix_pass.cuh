@@ -160,7 +160,9 @@ class PassTile {
   __device__ volatile uint64_t* own_report() const {
     return pass_.reports + (int64_t{row_} * pass_.tiles_per_row + tile_) * kDigits + threadIdx.x;
   }
-  __device__ void report(uint32_t stage, uint32_t count) const { *own_report() = Report::of(stage, count).word; }
+  __device__ void report(uint32_t stage, uint32_t count) const {
+    *own_report() = Report::of(stage, count).word;
+  }
 
   __device__ uint64_t sum_over_lower_threads(uint64_t value) const {
     uint64_t sum = value;
@@ -234,8 +236,9 @@ class PassTile {
 
   template <class Index>
   __device__ void write() const {
-    const RowLayout::Offsets at =
-        pass_.is_last ? pass_.rows.offsets(row_) : RowLayout::Offsets{{0, row_in_buffer(), row_in_buffer(), 0}};
+    const RowLayout::Offsets at = pass_.is_last
+                                      ? pass_.rows.offsets(row_)
+                                      : RowLayout::Offsets{{0, row_in_buffer(), row_in_buffer(), 0}};
     Bits* const target = pinned(pass_.target + at.of[kValues]);
     Index* const indices = pinned(static_cast<Index*>(pass_.target_positions.data) + at.of[kIndices]);
     const auto first_index = static_cast<Index>(at.of[kNumbering] + pass_.target_positions.base);

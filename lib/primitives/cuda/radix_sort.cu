@@ -46,22 +46,25 @@ __global__ void __launch_bounds__(kCountingThreads) count_digits(const __grid_co
       if (i * kCountingThreads >= remaining) break;
       const Bits key = job.order.key(elements[i]);
 #pragma unroll
-      for (int pass = 0; pass < kMostPasses; ++pass) atomicAdd(&counts[pass][(key >> pass * kDigitBits) % kDigits], 1);
+      for (int pass = 0; pass < kMostPasses; ++pass)
+        atomicAdd(&counts[pass][(key >> pass * kDigitBits) % kDigits], 1);
     }
   }
   __syncthreads();
   for (int pass = 0; pass < job.passes; ++pass) {
     const uint32_t count = counts[pass][threadIdx.x];
-    if (count > 0) atomicAdd(&job.totals[(int64_t{job.row_count} * pass + row) * kDigits + threadIdx.x], count);
+    if (count > 0)
+      atomicAdd(&job.totals[(int64_t{job.row_count} * pass + row) * kDigits + threadIdx.x], count);
   }
 }
 
 template <class Bits>
 void count_all_digits(const Context& context, const RowSort& problem, int passes, uint32_t* totals) {
-  const int64_t wanted_blocks = int64_t{context.device().processors} * kTuning.counting_blocks_per_multiprocessor;
+  const int64_t wanted_blocks =
+      int64_t{context.device().processors} * kTuning.counting_blocks_per_multiprocessor;
   const int64_t wanted_pieces = larger<int64_t>(wanted_blocks / problem.row_count(), 1);
-  const int64_t piece_length =
-      smaller<int64_t>(round_up(divide_up(problem.length(), wanted_pieces), kCountingBatch * kCountingThreads), 1 << 30);
+  const int64_t piece_length = smaller<int64_t>(
+      round_up(divide_up(problem.length(), wanted_pieces), kCountingBatch * kCountingThreads), 1 << 30);
   const int64_t pieces = divide_up(problem.length(), piece_length);
   cuda::launch(context, count_digits<Bits>, {problem.row_count() * pieces, kCountingThreads},
                {.order = {problem.dtype, problem.ordering},
@@ -97,7 +100,8 @@ void sort_by_digits(const Context& context, const RowSort& problem, Buffers spar
   const int64_t total_count = passes * rows * kDigits;
   const int64_t words = report_count + divide_up(total_count + passes, 2);
   const Scratch<uint64_t> ledger(context, words);
-  cuda::check(cudaMemsetAsync(ledger.data(), 0, words * sizeof(uint64_t), cuda::stream_of(context)), "clearing scratch");
+  cuda::check(cudaMemsetAsync(ledger.data(), 0, words * sizeof(uint64_t), cuda::stream_of(context)),
+              "clearing scratch");
   auto* const totals = reinterpret_cast<uint32_t*>(ledger.data() + report_count);
   count_all_digits<Bits>(context, problem, passes, totals);
 
@@ -129,7 +133,8 @@ void radix_sort(const Context& context, const RowSort& problem, Buffers spare) {
     constexpr int kLarge = sizeof(Bits) == 8 ? kTuning.large_tile_items_of_64_bits : kTuning.large_tile_items;
     constexpr int kSmall = kTuning.small_tile_items;
     const SorusDeviceInfo& device = context.device();
-    const bool fits_twice = 2 * sizeof(PassMemory<Bits, kLarge>) <= static_cast<size_t>(device.shared_memory_bytes);
+    const bool fits_twice =
+        2 * sizeof(PassMemory<Bits, kLarge>) <= static_cast<size_t>(device.shared_memory_bytes);
     const int64_t small_tiles = divide_up(problem.count(), kSmall * kDigits);
     const bool fills_card = small_tiles > int64_t{device.processors} * kTuning.small_tiles_per_multiprocessor;
     if (fits_twice && fills_card && problem.length() >= kLarge * kDigits) {

@@ -37,7 +37,8 @@ void move(const Context& context, const RowSort& problem, const Position* positi
   const int columns = kMoveTile / rows / cuda::kWarp * cuda::kWarp;
   const int pitch = columns + 1;
   const Tiling tiling(problem, across_axis, rows, columns);
-  const int64_t bytes = round_up(rows * pitch, 2) * (size_of(problem.dtype) + (positions ? sizeof(Position) : 0));
+  const int64_t bytes =
+      round_up(rows * pitch, 2) * (size_of(problem.dtype) + (positions ? sizeof(Position) : 0));
   dispatch_bits(problem.dtype, [&]<class Bits>(Bits) {
     cuda::launch(context, move_tiles<Bits>, {tiling.tiles, kMoveThreads, bytes}, tiling, positions, pitch);
   });
@@ -57,8 +58,10 @@ RowSort with_compact(RowSort problem, std::initializer_list<Strided> tensors) {
 }
 
 bool suits_network(const Context& context, const RowSort& problem) {
-  int longest = problem.key_bits <= kDigitBits ? kTuning.longest_network_row_of_bytes : kTuning.longest_network_row;
-  if (2 * problem.row_count() < context.device().processors) longest = smaller(longest, kTuning.longest_lone_network_row);
+  int longest =
+      problem.key_bits <= kDigitBits ? kTuning.longest_network_row_of_bytes : kTuning.longest_network_row;
+  if (2 * problem.row_count() < context.device().processors)
+    longest = smaller(longest, kTuning.longest_lone_network_row);
   return problem.length() <= longest && network_capacity(context, problem) > 0;
 }
 
@@ -94,7 +97,8 @@ void sort(const Context& context, const RowSort& problem) {
   const bool has_contiguous_rows = step[kInput] == 1 && step[kValues] == 1 && step[kIndices] == 1;
   if (suits_network(context, problem)) {
     const int64_t wanted_rows = smaller<int64_t>(problem.row_count(), kTuning.adjacent_rows);
-    if (has_contiguous_rows || network_capacity(context, problem) >= wanted_rows) return network_sort(context, problem);
+    if (has_contiguous_rows || network_capacity(context, problem) >= wanted_rows)
+      return network_sort(context, problem);
   } else if (has_contiguous_rows && (problem.key_bits > kDigitBits || problem.values != problem.input)) {
     return radix_sort(context, problem, {});
   }

@@ -114,7 +114,8 @@ class Tile {
     if (tiling.grid.ndim > 1) {
       origin_ = tiling.grid.offsets(blockIdx.x);
     } else {  // the usual case, which is worth its own few instructions when rows are short
-      for (int i = 0; i < Tiling::kCoordinates; ++i) origin_.of[i] = blockIdx.x * tiling.grid.axes[0].stride[i];
+      for (int i = 0; i < Tiling::kCoordinates; ++i)
+        origin_.of[i] = blockIdx.x * tiling.grid.axes[0].stride[i];
     }
     rows_ = smaller<int64_t>(tiling.tile_rows, tiling.across.extent - origin_.of[Tiling::kFirstRow]);
     columns_ = smaller<int64_t>(tiling.tile_columns, tiling.along.extent - origin_.of[Tiling::kFirstColumn]);
@@ -165,7 +166,8 @@ class Tile {
             const auto cell = locate(first + i * blockDim.x);
             if (cell.exists && tiling_.values) values[cell.offset(kValues)] = elements[i].value;
             if (cell.exists && all_indices) {
-              indices[cell.offset(kIndices)] = static_cast<Index>(first_index + cell.index_of(elements[i].position));
+              indices[cell.offset(kIndices)] =
+                  static_cast<Index>(first_index + cell.index_of(elements[i].position));
             }
           }
         }
