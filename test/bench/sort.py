@@ -140,7 +140,11 @@ def main() -> None:
     torch.set_num_threads(sorus.num_threads())
     seed = os.environ.get("SHAPE_SEED")
     print(
-        f"{device_name(options.device)}, {sorus.num_threads()} threads, torch {torch.__version__}, seed {seed}"
+        device_name(options.device),
+        f"{sorus.num_threads()} threads",
+        torch.__version__,
+        f"seed {seed}",
+        sep=", ",
     )
     for part in options.parts:
         parts[part](options)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import torch._inductor.config
 
 Call = Callable[[], Any]
 LONGEST_COMPILED = 256  # for longer rows the compiler calls the eager kernel
@@ -37,6 +38,8 @@ def eager(x: torch.Tensor, axis: int) -> Call:
 def compiled(x: torch.Tensor, axis: int) -> Call | None:
     if not x.is_cuda or x.shape[axis] > LONGEST_COMPILED:
         return None
+    # Kernels that were tuned while other processes used the card would make a weaker peer.
+    torch._inductor.config.autotune_local_cache = False
     return partial(torch.compile(lambda array: torch.sort(array, dim=axis, stable=True), dynamic=False), x)
 
 

@@ -46,7 +46,7 @@ def sort(
     options = _options(axis, descending, index_dtype, nan_last, signed_zeros)
     mask = 0 if needs is None else operation.encode_needs(needs)
     outputs = None if out is None else operation.encode_outputs(out)
-    return run(operation.address, options, mask, False, outputs, x)  # type: ignore[return-value]
+    return run(operation.address, options, mask, False, outputs, x)
 
 
 def argsort(
