@@ -19,7 +19,7 @@ struct Disguise : SorusContext {
       : SorusContext(context.raw()), real(&context.raw()), limits(context.device()) {
     limits.processors = static_cast<int32_t>(context.integer(kProcessors));
     limits.shared_memory_bytes =
-        sorus::smaller<int64_t>(limits.shared_memory_bytes, context.integer(kSharedBytes));
+        sorus::smaller(limits.shared_memory_bytes, static_cast<int>(context.integer(kSharedBytes)));
     forwarding.allocate = forward<&SorusServices::allocate>;
     forwarding.free = forward<&SorusServices::free>;
     forwarding.parallel_for = forward<&SorusServices::parallel_for>;
@@ -27,11 +27,11 @@ struct Disguise : SorusContext {
     services = &forwarding;
   }
 
-  template <auto Service>
-  static constexpr auto forward = [](const SorusContext* context, auto... arguments) {
+  template <auto Service, class Result, class... Arguments>
+  static Result forward(const SorusContext* context, Arguments... arguments) {
     const SorusContext* original = static_cast<const Disguise*>(context)->real;
     return (original->services->*Service)(original, arguments...);
-  };
+  }
 };
 
 void infer(const sorus::Arguments& arguments, SorusShape* outputs) {
@@ -50,7 +50,7 @@ void run(const Context& context) {
   RowSort problem(x.data(), x.dtype(), x.shape()[axis]);
   problem.along = {x.shape()[axis], {step, step, step, 1}};
   problem.rows.append({x.shape()[1 - axis], {row_step, row_step, row_step, 0}});
-  problem.key_bits = sorus::smaller<int64_t>(problem.key_bits, context.integer(kKeyBits));
+  problem.key_bits = sorus::smaller(problem.key_bits, static_cast<int>(context.integer(kKeyBits)));
   if (context.output(0)) problem.values = context.output(0).data();
   if (context.output(1)) problem.indices = {context.output(1).data(), true};
   const Disguise disguise(context);

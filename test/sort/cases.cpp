@@ -101,8 +101,9 @@ TEST_CASE("columns of every height and number") {
 TEST_CASE("long and thin shapes along each axis") {
   Random random(19);
   for (const Shape& shape : {Shape{1'000'000, 3}, Shape{3, 1'000'000}, Shape{70'000, 2}}) {
-    for (const int64_t axis : {0, 1})
+    for (const int64_t axis : {0, 1}) {
       check(kFloat32, shape, Spread::kAwkward, {.options = {.axis = axis}}, random);
+    }
   }
 }
 
@@ -161,8 +162,9 @@ TEST_CASE("any layout of each tensor") {
       const int64_t axis = round % 4 == 0 ? random.below(std::ssize(shape)) : 1;
       Setup setup{random_options(random, axis), kResults.at(round % kResults.size()), layout(), layout(),
                   layout()};
-      if (setup.results == Results::kBoth && round % 3 != 0)
+      if (setup.results == Results::kBoth && round % 3 != 0) {
         setup.x |= round % 3 == 1 ? kSameRows : kSameColumns;
+      }
       check(kTypes.at(random.below(kTypes.size())), shape, Spread::kAwkward, setup, random);
     }
   }

@@ -24,8 +24,9 @@ Sorted sort_numbers(const std::vector<Number>& numbers, const Shape& shape, cons
   for (int64_t outer = 0; outer < std::ssize(elements); outer += length * step) {
     for (int64_t start = outer; start < outer + step; ++start) {
       for (int64_t i = 0; i < length; ++i) row[i] = {numbers[start + i * step], i};
-      std::stable_sort(row.begin(), row.end(),
-                       [&](const auto& a, const auto& b) { return precedes(a.first, b.first); });
+      std::sort(row.begin(), row.end(), [&](const auto& a, const auto& b) {
+        return precedes(a.first, b.first) || (!precedes(b.first, a.first) && a.second < b.second);
+      });
       for (int64_t i = 0; i < length; ++i) {
         const int64_t source = start + row[i].second * step;
         sorted.values[start + i * step] = elements[source];

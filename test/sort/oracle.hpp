@@ -1,4 +1,4 @@
-// What a sort must give, from std::stable_sort on decoded numbers: it shares nothing with the key mapping.
+// What a sort must give, from comparing decoded numbers: it shares nothing with the key mapping.
 #pragma once
 
 #include <cstdint>

@@ -38,7 +38,7 @@ TEST_CASE("keys of few bits take any number of passes") {
 TEST_CASE("each number of items for a thread and each side of a tile") {
   if (on_cpu()) return;
   for (const DLDataType type : {kInt8, kFloat16, kFloat32, kFloat64}) {
-    for (const int64_t items : {4, 8, 12, 16, 20, 24, 32}) {
+    for (const int64_t items : {4, 8, 12, 16, 20, 24, 28, 32}) {
       for (const int64_t threads : {1, 2, 16, 32, 64, 96, 512}) {
         for (const int64_t length : {items * threads, items * threads + 1}) {
           if (settings.reduced && length % 2 == 1) continue;

@@ -51,8 +51,9 @@ class Row {
     const int64_t first = at_.of[kNumbering] + problem_.indices.base;
     const int64_t numbering = problem_.along.stride[kNumbering];
     with_step(kIndices, [=, positions = entries_.positions](auto step) {
-      for (int64_t i = begin; i < end; ++i)
+      for (int64_t i = begin; i < end; ++i) {
         indices[i * step] = static_cast<Index>(first + positions[i] * numbering);
+      }
     });
   }
 
@@ -79,16 +80,18 @@ void sort_together(const Context& context, const Span<Key> span) {
   const int64_t pieces = smaller<int64_t>(context.threads(), divide_up(span.count, kTuning.grain));
   const auto for_each_piece = [&](const auto& body) {
     context.parallel_for(pieces, 1, [&](int64_t begin, int64_t end, int /*worker*/) {
-      for (int64_t i = begin; i < end; ++i)
+      for (int64_t i = begin; i < end; ++i) {
         body(i, span.part(span.count * i / pieces, span.count * (i + 1) / pieces));
+      }
     });
   };
 
   std::vector<KeyRange<Key>> ranges(pieces);
   for_each_piece([&](int64_t i, Span<Key> piece) { ranges[i].include(piece.entries.keys, piece.count); });
   KeyRange<Key> range;
-  for (const KeyRange<Key>& each : ranges)
+  for (const KeyRange<Key>& each : ranges) {
     range = {smaller(range.least, each.least), larger(range.most, each.most)};
+  }
   if (range.bits() == 0) return for_each_piece([](int64_t /*i*/, Span<Key> piece) { piece.finish(); });
 
   const auto digit = Digit<Key>::highest(range, kSplitBits);

@@ -173,8 +173,9 @@ void sort_from_lowest_digit(Span<Key> span, KeyRange<Key> range) {
   std::array<std::array<uint32_t, kDigits>, kMostPasses> places{};
   for (int64_t i = 0; i < span.count; ++i) {
     const Key key = span.entries.keys[i];
-    for (int pass = 0; pass < kMostPasses; ++pass)
+    for (int pass = 0; pass < kMostPasses; ++pass) {
       ++places[pass][Digit<Key>{range.least, pass * kDigitBits}(key)];
+    }
   }
   for (int pass = 0; pass < kMostPasses; ++pass) {
     if (places[pass][0] == span.count) continue;  // the least key's digits are 0, and all share this one
@@ -194,8 +195,9 @@ void sort_buckets(const Span<Key> span, const std::array<uint32_t, kDigits>& end
   int64_t begin = 0;
   int64_t end = 0;
   for (const uint32_t next_end : ends) {
-    if (next_end - begin > kTuning.compared_group && end > begin)
+    if (next_end - begin > kTuning.compared_group && end > begin) {
       sort_span(span.part(std::exchange(begin, end), end));
+    }
     end = next_end;
   }
   sort_span(span.part(begin, end));

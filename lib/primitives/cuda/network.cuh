@@ -31,7 +31,7 @@ class Network {
   // Every comparison puts the smaller word first. So members and items that are missing from a power of two
   // would hold the largest words throughout, and comparisons with them can be left out.
   __device__ void sort(const Team& team) {
-    sort_own<0, static_cast<int>(std::bit_ceil(unsigned{kItems}))>();
+    sort_own<0, kItems>();
     for (int half = 1; half < team.size; half *= 2) {
       compare_across<true>(team, half);
       for (int distance = half / 2; distance > 0; distance /= 2) compare_across<false>(team, distance);
@@ -43,7 +43,6 @@ class Network {
   // For half of the pairs, the larger word is found as the sum less the smaller.
   __device__ void order(int first, int second) {
     constexpr uint32_t kHalfOfAnyStage = 0x96696996;  // the items whose number has an odd count of set bits
-    if (second >= kItems) return;
     const uint32_t a = words[first];
     const uint32_t b = words[second];
     words[first] = min(a, b);
@@ -60,25 +59,27 @@ class Network {
         : "r"(other), "r"(int{upper}), "r"(hidden_one()));
   }
 
-  template <int kFirst, int kCount>
+  template <int kFirst, int kEnd>
   __device__ void sort_own() {
-    if constexpr (kCount > 1) {
-      sort_own<kFirst, kCount / 2>();
-      sort_own<kFirst + kCount / 2, kCount / 2>();
-      merge_own_odd_even<kFirst, kCount, 1>();
+    if constexpr (kEnd - kFirst > 1) {
+      constexpr int kHalf = std::bit_ceil(unsigned{kEnd - kFirst}) / 2;
+      sort_own<kFirst, kFirst + kHalf>();
+      sort_own<kFirst + kHalf, kEnd>();
+      merge_own_odd_even<kFirst, kEnd, 2 * kHalf, 1>();
     }
   }
 
-  // Merges the two sorted halves of kCount words that are kStep apart.
-  template <int kFirst, int kCount, int kStep>
+  // Merges the two sorted halves of kCount words that are kStep apart. Those from kEnd on are missing.
+  template <int kFirst, int kEnd, int kCount, int kStep>
   __device__ void merge_own_odd_even() {
-    if constexpr (kCount == 2) {
-      order(kFirst, kFirst + kStep);
-    } else {
-      merge_own_odd_even<kFirst, kCount / 2, 2 * kStep>();
-      merge_own_odd_even<kFirst + kStep, kCount / 2, 2 * kStep>();
+    if constexpr (kCount > 2) {
+      merge_own_odd_even<kFirst, kEnd, kCount / 2, 2 * kStep>();
+      merge_own_odd_even<kFirst + kStep, kEnd, kCount / 2, 2 * kStep>();
+    }
 #pragma unroll
-      for (int i = 1; i + 1 < kCount; i += 2) order(kFirst + i * kStep, kFirst + (i + 1) * kStep);
+    for (int i = kCount == 2 ? 0 : 1; i + 1 < kCount; i += 2) {
+      const int first = kFirst + i * kStep;
+      if (first + kStep < kEnd) order(first, first + kStep);
     }
   }
 
@@ -90,12 +91,8 @@ class Network {
       for (int i = kFirst; i < kFirst + kCount / 2; ++i) order(i, i + kCount / 2);
       merge_own_bitonic<kFirst, kCount / 2>();
       merge_own_bitonic<kFirst + kCount / 2, kCount / 2>();
-    } else {  // an odd run cannot be halved, but is short enough for an insertion sort
-#pragma unroll
-      for (int last = kFirst + 1; last < kFirst + kCount; ++last) {
-#pragma unroll
-        for (int i = last; i > kFirst; --i) order(i - 1, i);
-      }
+    } else {  // an odd run cannot be halved
+      sort_own<kFirst, kFirst + kCount>();
     }
   }
 
@@ -105,8 +102,9 @@ class Network {
   __device__ void compare_across(const Team& team, int distance) {
     const int partner_mask = kMirrored ? 2 * distance - 1 : distance;
     const bool upper = (team.member & distance) != 0;
-    if (distance >= cuda::kWarp)
+    if (distance >= cuda::kWarp) {
       return compare_across_warps<kMirrored>(team, team.member ^ partner_mask, upper);
+    }
 #pragma unroll
     for (int front = 0; front < kItems / 2; ++front) {
       const int back = kItems - 1 - front;

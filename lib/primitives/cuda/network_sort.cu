@@ -20,7 +20,7 @@ constexpr int kMostThreads = 1024;
 // The numbers of items that a thread can hold. More choices waste less on padding, and take longer to build.
 template <class Bits>
 using ItemChoices = std::conditional_t<sizeof(Bits) == 2 || sizeof(Bits) == 4,
-                                       std::integer_sequence<int, 4, 8, 12, 16, 20, 24, 32>,
+                                       std::integer_sequence<int, 4, 8, 12, 16, 20, 24, 28, 32>,
                                        std::integer_sequence<int, 4, 16, 24, 32>>;
 
 template <int... kItems, class Visit>

@@ -40,8 +40,7 @@ struct RadixPass {
   int64_t numbering_step = 1;
 
   const uint32_t* totals = nullptr;  // of each digit in each row
-  uint32_t* tickets = nullptr;
-  uint64_t* reports;  // for each row, tile and digit
+  uint64_t* reports;                 // for each row, tile and digit
   RowLayout rows;
 
   __device__ uint32_t digit_of(Bits key) const {
@@ -63,7 +62,7 @@ __device__ inline uint32_t lanes_agreeing(uint32_t bit) {
   return lanes;
 }
 
-// The lanes whose digit equals this one's. Eight votes are faster than the match instruction.
+// The lanes whose digit equals this one's.
 __device__ inline uint32_t lanes_with(uint32_t digit) {
   uint32_t lanes = cuda::kAllLanes;
 #pragma unroll
@@ -82,7 +81,6 @@ struct PassMemory {
   Position ordered_positions[kItems * kDigits];
   uint32_t counters[kPassWarps][kDigits];
   uint32_t row_minus_tile[kDigits];  // from a digit's slots in the ordered tile to its places in the row
-  uint32_t ticket;
 };
 
 // A block's work in one pass. Each warp takes a stretch of the tile, with its lanes side by side.
@@ -93,13 +91,12 @@ class PassTile {
 
   __device__ PassTile(const RadixPass<Bits>& pass, PassMemory<Bits, kItems>& shared)
       : pass_(pass), shared_(shared), counters_(shared.counters[warp()]) {
-    // Tiles are handed out in order, so a block waits only for blocks that have started.
-    if (threadIdx.x == 0) shared.ticket = atomicAdd(pass.tickets, 1);
 #pragma unroll
     for (int digit = 0; digit < kDigits; digit += kWarp) counters_[digit + lane()] = 0;
-    __syncthreads();
-    row_ = shared.ticket / pass.tiles_per_row;
-    tile_ = shared.ticket % pass.tiles_per_row;
+    __syncwarp();
+    // Blocks start in order, as CUB's scans also assume, so a block waits only for blocks that have started.
+    row_ = blockIdx.x / pass.tiles_per_row;
+    tile_ = blockIdx.x % pass.tiles_per_row;
     size_ = static_cast<int>(smaller<uint32_t>(kSize, pass.length - tile_ * kSize));
   }
 

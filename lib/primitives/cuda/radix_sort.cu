@@ -46,15 +46,17 @@ __global__ void __launch_bounds__(kCountingThreads) count_digits(const __grid_co
       if (i * kCountingThreads >= remaining) break;
       const Bits key = job.order.key(elements[i]);
 #pragma unroll
-      for (int pass = 0; pass < kMostPasses; ++pass)
+      for (int pass = 0; pass < kMostPasses; ++pass) {
         atomicAdd(&counts[pass][(key >> pass * kDigitBits) % kDigits], 1);
+      }
     }
   }
   __syncthreads();
   for (int pass = 0; pass < job.passes; ++pass) {
     const uint32_t count = counts[pass][threadIdx.x];
-    if (count > 0)
+    if (count > 0) {
       atomicAdd(&job.totals[(int64_t{job.row_count} * pass + row) * kDigits + threadIdx.x], count);
+    }
   }
 }
 
@@ -98,7 +100,7 @@ void sort_by_digits(const Context& context, const RowSort& problem, Buffers spar
 
   const int64_t report_count = rows * tiles_per_row * kDigits;
   const int64_t total_count = passes * rows * kDigits;
-  const int64_t words = report_count + divide_up(total_count + passes, 2);
+  const int64_t words = report_count + total_count / 2;
   const Scratch<uint64_t> ledger(context, words);
   cuda::check(cudaMemsetAsync(ledger.data(), 0, words * sizeof(uint64_t), cuda::stream_of(context)),
               "clearing scratch");
@@ -118,7 +120,6 @@ void sort_by_digits(const Context& context, const RowSort& problem, Buffers spar
     pass.target_positions = pass.is_last ? problem.indices : IndexOutput{buffers.positions};
     pass.numbering_step = pass.is_last ? problem.along.stride[kNumbering] : 1;
     pass.totals = totals + pass.number * rows * kDigits;
-    pass.tickets = totals + total_count + pass.number;
     cuda::launch(context, radix_pass<Bits, kItems, kBlocks>,
                  {rows * tiles_per_row, kDigits, sizeof(PassMemory<Bits, kItems>)}, pass);
     pass.source = pass.target;

@@ -60,8 +60,9 @@ RowSort with_compact(RowSort problem, std::initializer_list<Strided> tensors) {
 bool suits_network(const Context& context, const RowSort& problem) {
   int longest =
       problem.key_bits <= kDigitBits ? kTuning.longest_network_row_of_bytes : kTuning.longest_network_row;
-  if (2 * problem.row_count() < context.device().processors)
+  if (2 * problem.row_count() < context.device().processors) {
     longest = smaller(longest, kTuning.longest_lone_network_row);
+  }
   return problem.length() <= longest && network_capacity(context, problem) > 0;
 }
 
@@ -97,8 +98,9 @@ void sort(const Context& context, const RowSort& problem) {
   const bool has_contiguous_rows = step[kInput] == 1 && step[kValues] == 1 && step[kIndices] == 1;
   if (suits_network(context, problem)) {
     const int64_t wanted_rows = smaller<int64_t>(problem.row_count(), kTuning.adjacent_rows);
-    if (has_contiguous_rows || network_capacity(context, problem) >= wanted_rows)
+    if (has_contiguous_rows || network_capacity(context, problem) >= wanted_rows) {
       return network_sort(context, problem);
+    }
   } else if (has_contiguous_rows && (problem.key_bits > kDigitBits || problem.values != problem.input)) {
     return radix_sort(context, problem, {});
   }

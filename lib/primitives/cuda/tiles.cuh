@@ -114,8 +114,9 @@ class Tile {
     if (tiling.grid.ndim > 1) {
       origin_ = tiling.grid.offsets(blockIdx.x);
     } else {  // the usual case, which is worth its own few instructions when rows are short
-      for (int i = 0; i < Tiling::kCoordinates; ++i)
+      for (int i = 0; i < Tiling::kCoordinates; ++i) {
         origin_.of[i] = blockIdx.x * tiling.grid.axes[0].stride[i];
+      }
     }
     rows_ = smaller<int64_t>(tiling.tile_rows, tiling.across.extent - origin_.of[Tiling::kFirstRow]);
     columns_ = smaller<int64_t>(tiling.tile_columns, tiling.along.extent - origin_.of[Tiling::kFirstColumn]);
