@@ -35,6 +35,8 @@ test: build
 bench: build
 	$(in_test) python test/bench/overhead.py
 	$(in_test) python test/bench/hinge.py
+	$(if $(CARD),$(in_test) meson compile -C build/test cub_peer)
+	$(in_test) python test/bench/sort.py table lengths spreads
 
 # The binaries that test/gpu-host runs, for a machine that can install nothing.
 bundle: build

@@ -37,3 +37,8 @@ def test_the_benchmark_checks_and_reports_its_rows(torch, tmp_path):
         ("tree:letter-step forward", None),
         ("tree:letter-step backward", None),
     ]
+
+
+def test_the_sort_benchmark_checks_and_reports_its_rows(torch):
+    printed = run_python(ROOT / "test/bench/sort.py", "table", "--device=cpu", "--seconds=0", SHAPE_SEED="1")
+    assert len(re.findall(r"x  (holds|short)$", printed, re.MULTILINE)) == 15
