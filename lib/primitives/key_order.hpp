@@ -52,10 +52,13 @@ class KeyOrder {
     return static_cast<Bits>(element & ~sign_) > largest_magnitude_ ? beyond : number;
   }
 
+  // An integer's key is itself with some bits flipped, so the key of its key is the integer again.
+  SORUS_INLINE bool is_integer() const { return largest_magnitude_ == kAllBits; }
+
   // Calls visit(function like `key`), with a cheaper function if the type is an integer.
   template <class Visit>
   SORUS_INLINE void with_key(Visit visit) const {
-    if (largest_magnitude_ == kAllBits) return visit([&](Bits element) -> Bits { return element ^ flip_; });
+    if (is_integer()) return visit([&](Bits element) -> Bits { return element ^ flip_; });
     visit([&](Bits element) { return key(element); });
   }
 

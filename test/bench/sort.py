@@ -45,7 +45,6 @@ SPREADS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
     "few-valued": lambda x: (x * 2).round(),
     "heavy-tailed": lambda x: (1 / torch.rand_like(x).square()).floor(),
 }
-CPU_DIVISOR = 16
 LONG_ROW, LONG_ROW_MARGIN = 2**24, 1.4
 CUB_MARGIN, CUB_SLACK = 1.15, 10
 
@@ -56,9 +55,9 @@ def draw(shape: tuple[int, ...], dtype: str, device: str) -> torch.Tensor:
     return torch.randn(shape, device=device).to(getattr(torch, dtype))
 
 
-def scaled(shape: tuple[int, ...], device: str) -> tuple[int, ...]:
-    largest = shape.index(max(shape)) if device == "cpu" else None
-    return tuple(size // CPU_DIVISOR if axis == largest else size for axis, size in enumerate(shape))
+def scaled(shape: tuple[int, ...], divisor: int) -> tuple[int, ...]:
+    largest = shape.index(max(shape))
+    return tuple(max(size // divisor, 1) if axis == largest else size for axis, size in enumerate(shape))
 
 
 def time_checked(x: torch.Tensor, axis: int, options: argparse.Namespace) -> float:
@@ -71,7 +70,7 @@ def time_checked(x: torch.Tensor, axis: int, options: argparse.Namespace) -> flo
 def table(options: argparse.Namespace) -> None:
     print(f"{'microseconds':36} {'sorus':>9} {'floor':>8} {'cub':>8} {'best peer':>18} {'ratio':>6}")
     for nominal, axis, dtype in TABLE:
-        shape = tuple(map(timing.size_changer(f"{nominal} {dtype}"), scaled(nominal, options.device)))
+        shape = tuple(map(timing.size_changer(f"{nominal} {dtype}"), scaled(nominal, options.divisor)))
         x = draw(shape, dtype, options.device)
         ours = time_checked(x, axis, options)
         floor = timing.floor_microseconds(2 * x.nbytes + 8 * x.numel(), options.device)
@@ -92,7 +91,7 @@ def table(options: argparse.Namespace) -> None:
 
 def lengths(options: argparse.Namespace) -> None:
     """Each power of two, and the length after it, where padding costs the most."""
-    count = 2**26 // (CPU_DIVISOR if options.device == "cpu" else 1)
+    count = 2**26 // options.divisor
     elements = draw((count,), "float32", options.device)
     powers = [2**exponent for exponent in range(1, count.bit_length())]
     curves: dict[str, list[tuple[float, float]]] = {"sorus.sort": [], "torch.sort": []}
@@ -113,7 +112,7 @@ def lengths(options: argparse.Namespace) -> None:
 def spreads(options: argparse.Namespace) -> None:
     print(f"{'':20} {'random, us':>12}", *(f"{name:>12}" for name in SPREADS))
     for shape in (shape for shape, axis, dtype in TABLE if axis == 1 and dtype == "float32"):
-        x = draw(scaled(shape, options.device), "float32", options.device)
+        x = draw(scaled(shape, options.divisor), "float32", options.device)
         random = time_checked(x, 1, options)
         costs = (time_checked(spread(x), 1, options) / random for spread in SPREADS.values())
         print(f"{tuple(x.shape)!s:20} {random:12.1f}", *(f"{cost:12.2f}" for cost in costs))
@@ -135,7 +134,9 @@ def main() -> None:
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS, help="numpy is CuPy on the GPU")
     parser.add_argument("--seconds", type=float, default=0.25, help="spent on each figure")
     parser.add_argument("--plot", type=Path, help="the SVG file for lengths")
+    parser.add_argument("--divisor", type=int, help="of the largest axis: 16 on the CPU and 1 on a GPU")
     options = parser.parse_args()
+    options.divisor = options.divisor or (16 if options.device == "cpu" else 1)
     torch.manual_seed(0)
     torch.set_num_threads(sorus.num_threads())
     seed = os.environ.get("SHAPE_SEED")

@@ -39,6 +39,9 @@ def test_the_benchmark_checks_and_reports_its_rows(torch, tmp_path):
     ]
 
 
-def test_the_sort_benchmark_checks_and_reports_its_rows(torch):
-    printed = run_python(ROOT / "test/bench/sort.py", "table", "--device=cpu", "--seconds=0", SHAPE_SEED="1")
+def test_the_sort_benchmark_checks_reports_and_plots(torch, tmp_path):
+    plot = tmp_path / "lengths.svg"
+    options = ["--device=cpu", "--divisor=1024", "--seconds=0", f"--plot={plot}"]
+    printed = run_python(ROOT / "test/bench/sort.py", "table", "lengths", "spreads", *options, SHAPE_SEED="1")
     assert len(re.findall(r"x  (holds|short)$", printed, re.MULTILINE)) == 15
+    assert plot.read_text().count("<polyline") == 2

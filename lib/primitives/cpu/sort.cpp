@@ -24,9 +24,10 @@ class Row {
     });
   }
 
-  // Keys have lost the bits of NaNs and zeros. This must be done for the whole row before any is written.
+  // Keys have lost the bits of NaNs and zeros, so reals are fetched again: the whole row, before any is
+  // written.
   void replace_keys_by_values(int64_t begin, int64_t end) const {
-    if (!problem_.values) return;
+    if (!problem_.values || order_.is_integer()) return;
     const int64_t step = problem_.along.stride[kInput];
     const Bits* const input = input_;
     const Entries<Bits> entries = entries_;
@@ -36,8 +37,9 @@ class Row {
   void write(int64_t begin, int64_t end) const {
     if (problem_.values) {
       Bits* const values = static_cast<Bits*>(problem_.values) + at_.of[kValues];
+      const Bits flip = order_.is_integer() ? order_.key(0) : 0;
       with_step(kValues, [=, sorted = entries_.keys](auto step) {
-        for (int64_t i = begin; i < end; ++i) values[i * step] = sorted[i];
+        for (int64_t i = begin; i < end; ++i) values[i * step] = sorted[i] ^ flip;
       });
     }
     if (!problem_.indices.data) return;
@@ -75,7 +77,7 @@ class Row {
 // All threads split the span by its highest digit, and then share the buckets.
 template <class Key>
 void sort_together(const Context& context, const Span<Key> span) {
-  constexpr int kSplitBits = 11;  // a real's highest 8 bits are mostly exponent, and would split it badly
+  constexpr int kSplitBits = 9;  // with more, the buckets' ends no longer stay in the cache
   constexpr int kBuckets = 1 << kSplitBits;
   const int64_t pieces = smaller<int64_t>(context.threads(), divide_up(span.count, kTuning.grain));
   const auto for_each_piece = [&](const auto& body) {

@@ -167,20 +167,19 @@ void sort_by_comparing_all(const Span<Key> span) {
   span.moved().finish();
 }
 
-template <class Key>
-void sort_from_lowest_digit(Span<Key> span, KeyRange<Key> range) {
-  constexpr int kMostPasses = smaller<int>(sizeof(Key), 4);
-  std::array<std::array<uint32_t, kDigits>, kMostPasses> places{};
+// Sorts by kPasses digits, of which the lowest starts at bit `shift`.
+template <int kPasses, class Key>
+void sort_from_lowest_digit(Span<Key> span, Key least, int shift) {
+  const auto digit = [=](int pass) { return Digit<Key>{least, shift + pass * kDigitBits}; };
+  std::array<std::array<uint32_t, kDigits>, kPasses> places{};
   for (int64_t i = 0; i < span.count; ++i) {
     const Key key = span.entries.keys[i];
-    for (int pass = 0; pass < kMostPasses; ++pass) {
-      ++places[pass][Digit<Key>{range.least, pass * kDigitBits}(key)];
-    }
+    for (int pass = 0; pass < kPasses; ++pass) ++places[pass][digit(pass)(key)];
   }
-  for (int pass = 0; pass < kMostPasses; ++pass) {
+  for (int pass = 0; pass < kPasses; ++pass) {
     if (places[pass][0] == span.count) continue;  // the least key's digits are 0, and all share this one
     counts_to_places(places[pass]);
-    distribute(span, {range.least, pass * kDigitBits}, places[pass].data(), span.room);
+    distribute(span, digit(pass), places[pass].data(), span.room);
     span = span.moved();
   }
   span.finish();
@@ -188,6 +187,20 @@ void sort_from_lowest_digit(Span<Key> span, KeyRange<Key> range) {
 
 template <class Key>
 void sort_span(Span<Key> span);
+
+// The highest few digits of wide keys tell most of them apart. Only those that they leave tied need more.
+template <class Key>
+void sort_by_highest_digits(const Span<Key> span, KeyRange<Key> range) {
+  constexpr int kPasses = 3;
+  const int shift = range.bits() - kPasses * kDigitBits;
+  sort_from_lowest_digit<kPasses>(span, range.least, shift);
+  const Span<Key> sorted = span.moves ? span.moved() : span;
+  const auto prefix = [&](int64_t i) { return (sorted.entries.keys[i] - range.least) >> shift; };
+  for (int64_t begin = 0, end = 1; begin < span.count; begin = end++) {
+    while (end < span.count && prefix(end) == prefix(begin)) ++end;
+    if (end - begin > 1) sort_span(sorted.part(begin, end));
+  }
+}
 
 // Sorts each bucket of a span that has been distributed by its highest digit.
 template <class Key>
@@ -210,8 +223,12 @@ void sort_span(const Span<Key> span) {
   KeyRange<Key> range;
   range.include(span.entries.keys, span.count);
   if (range.bits() == 0) return span.finish();
-  if (range.bits() <= kDigitBits || (range.bits() <= 32 && span.count <= kTuning.longest_cached)) {
-    return sort_from_lowest_digit(span, range);
+  const bool is_cached = span.count <= kTuning.longest_cached;
+  if (range.bits() <= kDigitBits || (is_cached && range.bits() <= 32)) {
+    return sort_from_lowest_digit<smaller<int>(sizeof(Key), 4)>(span, range.least, 0);
+  }
+  if constexpr (sizeof(Key) == 8) {
+    if (is_cached) return sort_by_highest_digits(span, range);
   }
   const auto digit = Digit<Key>::highest(range, kDigitBits);
   std::array<uint32_t, kDigits> places{};
