@@ -81,7 +81,7 @@ TEST_CASE("they are found through a relative path or a link to the library") {
 TEST_CASE("SORUS_PLUGIN_PATH adds folders") {
   const std::string probe_folder = probe_file().parent_path();
   CHECK(Start{}.report() == Contains("no plugin has an operation named 'probe.affine'\n"));
-  CHECK(Start{.plugin_path = probe_folder}.report() == Contains("loaded probe\nfound\n"));
+  CHECK(Start{.plugin_path = probe_folder}.report() == Contains("loaded probe\nloaded rows\nfound\n"));
   CHECK(Start{.plugin_path = "/no/such/folder::" + probe_folder}.report() == Contains("found\n"));
 
   const std::string repeats =
