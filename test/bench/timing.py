@@ -13,6 +13,8 @@ import torch
 
 LOOPS = 5
 MOST_CALLS_IN_A_LOOP = 200
+# After a PyTorch operation its OpenMP threads spin for up to 200 ms, on the cores that the next contender needs.
+SETTLING_SECONDS = 0.25
 PEER_MARGIN = 2.0
 FLOOR_MARGIN = 1.35
 
@@ -35,6 +37,8 @@ def microseconds(call: Callable[[], object], device: str, seconds: float = 0.25)
             _result = call()  # Held until the next call returns, as a caller would.
         return (now() - start) / calls
 
+    if device == "cpu":
+        time.sleep(SETTLING_SECONDS)
     loop(2)
     calls = max(1, min(MOST_CALLS_IN_A_LOOP, int(seconds / LOOPS / loop(1))))
     return statistics.median(loop(calls) for _ in range(LOOPS)) * 1e6

@@ -21,13 +21,18 @@ struct Slope {
 template <class Real>
 class ParameterSums {
  public:
-  ParameterSums(const Context& context, Gradient which, bool two_stages)
+  // With `zeroes_by_tree`, each tree's sums must go through start_tree, while they are about to be used.
+  ParameterSums(const Context& context, Gradient which, bool two_stages, bool zeroes_by_tree)
       : context_(context), total_(context, which), recent_(context, two_stages ? total_.count() : 0) {
     for (Real* sums : {total_.data(), recent_.data()}) {
-      if (!sums) continue;
+      if (!sums || (zeroes_by_tree && sums == data())) continue;
       for_ranges(
           [&](int64_t begin, int64_t end) { std::memset(sums + begin, 0, (end - begin) * sizeof(Real)); });
     }
+  }
+
+  void start_tree(int64_t tree, int64_t count) const {
+    if (data()) std::memset(data() + tree * count, 0, count * sizeof(Real));
   }
 
   Real* data() const { return recent_.data() ? recent_.data() : total_.data(); }
@@ -75,8 +80,9 @@ class Backward {
         groups_(std::min<int64_t>(sizes_.trees, context.threads())),
         dx_lanes_(std::clamp<int64_t>(std::min(kDxTileElements / larger<int64_t>(sizes_.channels, 1), chunk_),
                                       1, kTileSamples)),
-        dthresholds_(context, kDThresholds, sizes_.samples > bank_after_),
-        dweights_(context, kDWeights, sizes_.samples > bank_after_),
+        zeroes_by_tree_(sizes_.samples > 0 && sizes_.trees >= 4 * int64_t{context.threads()}),
+        dthresholds_(context, kDThresholds, sizes_.samples > bank_after_, zeroes_by_tree_),
+        dweights_(context, kDWeights, sizes_.samples > bank_after_, zeroes_by_tree_),
         router_(context, problem_, sizes_.trees / larger<int64_t>(groups_, 1)),
         slopes_(context, dx_ ? chunk_ * sizes_.trees : 0),
         dx_tiles_(context, dx_.count() > 0 ? context.threads() * sizes_.channels * dx_lanes_ : 0) {}
@@ -107,7 +113,10 @@ class Backward {
   }
 
   void for_trees(int64_t first, int64_t end) {
-    const int64_t group_work = (end - first) * (sizes_.trees / groups_) * (sizes_.depth + sizes_.width / 2);
+    const int64_t zeroing =
+        zeroes_by_tree_ && first == 0 && dweights_.data() ? sizes_.leaves() * sizes_.width / 8 : 0;
+    const int64_t group_work =
+        sizes_.trees / groups_ * ((end - first) * (sizes_.depth + sizes_.width / 2) + zeroing);
     context_.parallel_for(
         groups_, divide_up(kWorkPerThread, group_work), [&](int64_t begin, int64_t stop, int worker) {
           vectorized([&] {
@@ -122,6 +131,10 @@ class Backward {
       const typename Router<Kind, Real>::Walker walker(router_, worker, tile);
       const TileStarts starts(sizes_, tile, sizes_.trees);
       for (int64_t tree = first_tree; tree < end_tree; ++tree) {
+        if (zeroes_by_tree_ && sample == 0) {
+          dthresholds_.start_tree(tree, sizes_.nodes);
+          dweights_.start_tree(tree, sizes_.leaves() * sizes_.width);
+        }
         TileRoutes<Real> routes;
         walker.template route<Keep::kNode>(tree, routes);
         Real slopes[kTileSamples];
@@ -227,6 +240,7 @@ class Backward {
   int64_t bank_after_;
   int64_t groups_;  // of trees
   int64_t dx_lanes_;
+  bool zeroes_by_tree_;  // which leaves the sums in the cache of the thread that adds to them
   ParameterSums<Real> dthresholds_;
   ParameterSums<Real> dweights_;
   Router<Kind, Real> router_;
