@@ -13,7 +13,7 @@ import torch
 
 LOOPS = 5
 MOST_CALLS_IN_A_LOOP = 200
-# After a PyTorch operation its OpenMP threads spin for up to 200 ms, on the cores that the next contender needs.
+# After a PyTorch operation its OpenMP threads spin for up to 200 ms, on cores that the next contender needs.
 SETTLING_SECONDS = 0.25
 PEER_MARGIN = 2.0
 FLOOR_MARGIN = 1.35
