@@ -69,7 +69,7 @@ void copy_words(void* closure, int64_t begin, int64_t end, int32_t /*worker*/) {
 
 void copy(const SorusView* destination, const SorusView* source, void* /*stream*/) {
   StridedCopy plan(*destination, *source);
-  plan.with_word([&]<class Word>(Word) {
+  dispatch_bits(8 * plan.word_bytes, [&]<class Word>(Word) {
     parallel_for(thread_count(), plan.words, kCopyGrainBytes / plan.word_bytes, copy_words<Word>, &plan);
   });
 }

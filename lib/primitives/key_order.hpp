@@ -77,13 +77,4 @@ class KeyOrder {
   Bits beyond_key_ = 0;  // shared by all larger magnitudes: the NaNs
 };
 
-// Calls visit(Bits{}) with the unsigned type of a dtype's width.
-template <class Visit>
-void dispatch_bits(DLDataType dtype, Visit&& visit) {
-  if (dtype.bits == 8) return visit(uint8_t{});
-  if (dtype.bits == 16) return visit(uint16_t{});
-  if (dtype.bits == 32) return visit(uint32_t{});
-  visit(uint64_t{});
-}
-
 }  // namespace sorus::primitives

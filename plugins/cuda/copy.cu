@@ -28,7 +28,7 @@ void copy(const SorusView* destination, const SorusView* source, void* stream) {
   if (plan.layout.ndim == 1 && inner.stride[0] == 1 && inner.stride[1] == 1) {
     return copy_bytes(plan.destination, plan.source, plan.words * plan.word_bytes, stream);
   }
-  plan.with_word([&]<class Word>(Word) {
+  dispatch_bits(8 * plan.word_bytes, [&]<class Word>(Word) {
     launch(static_cast<cudaStream_t>(stream), copy_words<Word>, grid_over(plan.words), plan);
   });
 }

@@ -51,13 +51,13 @@ class Router {
   // A thread takes each of its tiles through about `trees_per_tile` trees.
   Router(const Context& context, const Problem<Real>& problem, int64_t trees_per_tile)
       : problem_(problem),
-        packed_(context, repays_packing(problem.sizes) ? problem.sizes.trees * problem.sizes.nodes : 0),
+        packed_(context, repays_packing(problem.sizes) ? problem.sizes.threshold_count() : 0),
         tiles_(context, packed_.data() && 2 * trees_per_tile * problem.sizes.depth >= problem.sizes.channels
                             ? context.threads() * problem.sizes.channels * kTileSamples
                             : 0) {
     if (!packed_.data()) return;
     may_be_bad_ = false;
-    context.parallel_for(problem.sizes.trees * problem.sizes.nodes, kWorkPerThread,
+    context.parallel_for(problem.sizes.threshold_count(), kWorkPerThread,
                          [&](int64_t begin, int64_t end, int) { pack(begin, end); });
   }
 

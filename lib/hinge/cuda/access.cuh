@@ -46,7 +46,7 @@ __device__ void store_streaming(T* to, const T& value) {
   __stcs(reinterpret_cast<Word<sizeof(T)>*>(to), same_bits<Word<sizeof(T)>>(value));
 }
 
-// Atomic additions to global memory. Unlike atomicAdd, these never become a branch or wait for a reply.
+// Atomic additions to global memory. Unlike atomicAdd, these never wait for a reply.
 #define SORUS_REDUCE_IF(instruction) "{.reg .pred p; setp.ne.b32 p, %0, 0; @p red.global." instruction ";}"
 
 __device__ inline void add_if(bool wanted, float* to, float value) {
@@ -65,10 +65,7 @@ __device__ void add_if(bool wanted, Vector<Real, Length>* to, const Vector<Real,
   constexpr bool kWhole = false;
 #endif
   const Real* of = value.of;
-  if constexpr (kWhole && Length == 4) {
-    asm volatile(SORUS_REDUCE_IF("add.v4.f32 [%1], {%2, %3, %4, %5}")::"r"(int{wanted}), "l"(to), "f"(of[0]),
-                 "f"(of[1]), "f"(of[2]), "f"(of[3]));
-  } else if constexpr (kWhole && Length == 2) {
+  if constexpr (kWhole && Length == 2) {
     asm volatile(SORUS_REDUCE_IF("add.v2.f32 [%1], {%2, %3}")::"r"(int{wanted}), "l"(to), "f"(of[0]),
                  "f"(of[1]));
   } else {

@@ -51,7 +51,7 @@ template <class Real>
 __global__ void pack_and_zero(Sizes sizes, StoredNodes<Real> stored, PackedNodes<Real> packed,
                               Zeroing<Real> zeroing) {
   cuda::let_next_kernel_start();
-  const int64_t count = packed.data ? sizes.trees * sizes.nodes : 0;
+  const int64_t count = packed.data ? sizes.threshold_count() : 0;
   for (int64_t at = first_item(); at < count; at += item_stride()) {
     const Node<Real> node = stored[at];
     const int64_t tree = at / sizes.nodes;

@@ -206,7 +206,7 @@ void sort(const Context& context, const RowSort& problem) {
   if (problem.count() == 0) return;
   const bool has_few_long_rows = problem.length() >= kTuning.shortest_shared &&
                                  (problem.row_count() == 1 || problem.row_count() < context.threads());
-  dispatch_bits(problem.dtype, [&]<class Bits>(Bits) {
+  dispatch_bits(problem.dtype.bits, [&]<class Bits>(Bits) {
     const KeyOrder<Bits> order(problem.dtype, problem.ordering);
     if (has_few_long_rows) return sort_each_row_together(context, problem, order);
     if (problem.length() > kLongestCompared<Bits>) return sort_rows_apart(context, problem, order);

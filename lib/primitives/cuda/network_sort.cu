@@ -159,7 +159,7 @@ RowPlan plan_rows(const Context& context, const RowSort& problem) {
     return busiest_threads * (plan.items + kTuning.overhead_in_items) * (merges + kTuning.overhead_in_merges);
   };
   RowPlan best(problem, 32);
-  dispatch_bits(problem.dtype, [&]<class Bits>(Bits) {
+  dispatch_bits(problem.dtype.bits, [&]<class Bits>(Bits) {
     for_each_choice(ItemChoices<Bits>{}, [&](int items) {
       const RowPlan plan(problem, items);
       if (cost(plan) < cost(best)) best = plan;
@@ -189,7 +189,7 @@ void network_sort(const Context& context, const RowSort& problem) {
   const Tiling tiling(problem, across_axis, rows, static_cast<int>(problem.length()));
   const auto threads = static_cast<int>(round_up(rows * team, kWarp));
   const cuda::Grid grid{tiling.tiles, threads, threads / team * plan.shared_bytes(problem.dtype)};
-  dispatch_bits(problem.dtype, [&]<class Bits>(Bits) {
+  dispatch_bits(problem.dtype.bits, [&]<class Bits>(Bits) {
     for_each_choice(ItemChoices<Bits>{}, [&]<int kItems>(std::integral_constant<int, kItems>) {
       if (kItems != plan.items) return;
       cuda::launch(context, sort_tiles<Bits, kItems>, grid, tiling, plan, {problem.dtype, problem.ordering});

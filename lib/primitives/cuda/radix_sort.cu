@@ -130,7 +130,7 @@ void sort_by_digits(const Context& context, const RowSort& problem, Buffers spar
 }  // namespace
 
 void radix_sort(const Context& context, const RowSort& problem, Buffers spare) {
-  dispatch_bits(problem.dtype, [&]<class Bits>(Bits) {
+  dispatch_bits(problem.dtype.bits, [&]<class Bits>(Bits) {
     constexpr int kLarge = sizeof(Bits) == 8 ? kTuning.large_tile_items_of_64_bits : kTuning.large_tile_items;
     constexpr int kSmall = kTuning.small_tile_items;
     const SorusDeviceInfo& device = context.device();

@@ -39,7 +39,7 @@ void move(const Context& context, const RowSort& problem, const Position* positi
   const Tiling tiling(problem, across_axis, rows, columns);
   const int64_t bytes =
       round_up(rows * pitch, 2) * (size_of(problem.dtype) + (positions ? sizeof(Position) : 0));
-  dispatch_bits(problem.dtype, [&]<class Bits>(Bits) {
+  dispatch_bits(problem.dtype.bits, [&]<class Bits>(Bits) {
     cuda::launch(context, move_tiles<Bits>, {tiling.tiles, kMoveThreads, bytes}, tiling, positions, pitch);
   });
 }

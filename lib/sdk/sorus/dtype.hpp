@@ -116,13 +116,13 @@ inline std::string to_text(DLDataType dtype) {
   }
 }
 
-// Calls visit(T{}) with the C++ type of a dtype that is_real.
+// Calls visit(Bits{}) with the unsigned type of 8, 16, 32 or 64 bits.
 template <class Visit>
-decltype(auto) dispatch_real(DLDataType dtype, Visit&& visit) {
-  if (dtype == dtype_of<float>()) return visit(float{});
-  if (dtype == dtype_of<double>()) return visit(double{});
-  if (dtype == dtype_of<BFloat16>()) return visit(BFloat16{});
-  return visit(Float16{});
+void dispatch_bits(int64_t bits, Visit&& visit) {
+  if (bits == 8) return visit(uint8_t{});
+  if (bits == 16) return visit(uint16_t{});
+  if (bits == 32) return visit(uint32_t{});
+  visit(uint64_t{});
 }
 
 // Reals whose stored type is known only at run time, read and written as `Real`: one kernel then serves

@@ -77,15 +77,6 @@ struct StridedCopy {
     }
     layout.append({parts, {1, 1}});
   }
-
-  // Calls visit(Word{}) with the unsigned type to move.
-  template <class Visit>
-  void with_word(Visit&& visit) const {
-    if (word_bytes == 1) return visit(uint8_t{});
-    if (word_bytes == 2) return visit(uint16_t{});
-    if (word_bytes == 4) return visit(uint32_t{});
-    visit(uint64_t{});
-  }
 };
 
 }  // namespace sorus
