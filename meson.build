@@ -19,6 +19,7 @@ subdir('capi')
 subdir('lib')
 subdir('plugins')
 subdir('lib/primitives')
+subdir('lib/hinge')
 subdir('bindings/python')
 
 # The shared objects are all defined here, so that they lie side by side in the build folder. None is a
@@ -42,7 +43,7 @@ foreach name, sources : plugin_sources
     sources,
     include_directories: lib_include,
     dependencies: [sdk_dep, cuda_dep],
-    link_with: name in plugins_with_primitives ? primitives : [],
+    link_with: [name in ['tree', 'fern'] ? hinge_tools : [], name in plugins_with_primitives ? primitives : []],
     link_args: plugin_link_args,
     gnu_symbol_visibility: 'inlineshidden',
     install: true,

@@ -4,7 +4,9 @@
 #include "hinge/cpu/backward.hpp"
 #include "hinge/cpu/forward.hpp"
 #include "hinge/cuda/kernels.hpp"
+#include "hinge/inspect/operations.hpp"
 #include "hinge/problem.hpp"
+#include "hinge/setup/operations.hpp"
 
 namespace sorus::hinge {
 
@@ -90,5 +92,7 @@ Operation backward_operation() {
 
 }  // namespace sorus::hinge
 
-#define SORUS_HINGE_PLUGIN(Kind) \
-  SORUS_PLUGIN(Kind::kName, sorus::hinge::forward_operation<Kind>(), sorus::hinge::backward_operation<Kind>())
+#define SORUS_HINGE_PLUGIN(Kind)                                                       \
+  SORUS_PLUGIN(Kind::kName, sorus::hinge::forward_operation<Kind>(),                   \
+               sorus::hinge::backward_operation<Kind>(), SORUS_HINGE_INSPECTION(Kind), \
+               SORUS_HINGE_SETUP(Kind))

@@ -50,7 +50,7 @@ auto with_element(DLDataType type, Visitor visit) {
   if (name == "float64") return visit(double{});
   if (name == "int32") return visit(int32_t{});
   if (name == "int64") return visit(int64_t{});
-  if (name == "uint8") return visit(uint8_t{});
+  if (name == "uint8" || type.code == kDLBool) return visit(uint8_t{});
   throw std::invalid_argument("the tests have no conversion for " + name);
 }
 

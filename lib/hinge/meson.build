@@ -1,0 +1,22 @@
+# Inspection and set-up, compiled once for both the tree and the fern plugin.
+hinge_tools_sources = files(
+  'inspect/cpu.cpp',
+  'inspect/operations.cpp',
+  'setup/consistency.cpp',
+  'setup/greedy.cpp',
+  'setup/host_tensor.cpp',
+  'setup/medians.cpp',
+  'setup/operations.cpp',
+)
+if has_cuda
+  hinge_tools_sources += files('inspect/cuda.cu')
+endif
+
+hinge_tools = static_library(
+  'hinge_tools',
+  hinge_tools_sources,
+  include_directories: lib_include,
+  dependencies: [sdk_dep, cuda_dep],
+  gnu_symbol_visibility: 'inlineshidden',
+  pic: true,
+)
