@@ -30,20 +30,31 @@ extern "C" {
 
 typedef enum SorusCode {
   SORUS_OK = 0,
-  SORUS_ERROR_VALUE = 1,   /* a wrong shape, layout, device or option */
-  SORUS_ERROR_TYPE = 2,    /* a wrong element type, or a missing argument */
-  SORUS_ERROR_INDEX = 3,   /* a bad index inside a tensor */
-  SORUS_ERROR_MEMORY = 4,  /* out of host or device memory */
-  SORUS_ERROR_DEVICE = 5,  /* no such device, or its runtime failed */
-  SORUS_ERROR_PLUGIN = 6,  /* no such operation, or a plugin or version that cannot be used */
-  SORUS_ERROR_INTERNAL = 7 /* a fault in Sorus or in a plugin */
+  SORUS_ERROR_VALUE = 1,    /* a wrong shape, layout, device or option */
+  SORUS_ERROR_TYPE = 2,     /* a wrong element type, or a missing argument */
+  SORUS_ERROR_INDEX = 3,    /* a bad index inside a tensor */
+  SORUS_ERROR_MEMORY = 4,   /* out of host or device memory */
+  SORUS_ERROR_DEVICE = 5,   /* no such device, or its runtime failed */
+  SORUS_ERROR_PLUGIN = 6,   /* no such operation, or a plugin or version that cannot be used */
+  SORUS_ERROR_INTERNAL = 7, /* a fault in Sorus or in a plugin */
+  /* Compressed indices that break a rule. The position is the SorusRule, the batch, the row and the place. */
+  SORUS_ERROR_STRUCTURE = 8
 } SorusCode;
+
+/* In the order in which they are checked. */
+typedef enum SorusRule {
+  SORUS_RULE_START = 0, /* the first pointer is the first index */
+  SORUS_RULE_END = 1,   /* the last pointer is just past the entries */
+  SORUS_RULE_STEP = 2,  /* a row has from none to all of the columns */
+  SORUS_RULE_RANGE = 3, /* each plain index names a column */
+  SORUS_RULE_ORDER = 4  /* plain indices strictly increase within a row */
+} SorusRule;
 
 #define SORUS_POSITION_AXES 4
 
 typedef struct SorusError {
   int32_t code;
-  int32_t position_axes; /* how many entries of `position` are set: 0 but for SORUS_ERROR_INDEX */
+  int32_t position_axes; /* how many entries of `position` are set: 0 but for a fault in a tensor */
   int64_t position[SORUS_POSITION_AXES]; /* where the bad index is, as the message gives it */
   char message[984];                     /* operation, argument, what was expected, what was found */
 } SorusError;
@@ -157,8 +168,8 @@ typedef struct SorusStatus SorusStatus;
 
 enum SorusCallFlags {
   SORUS_ONE_BASED = 1, /* indices, and positions in errors, count from 1 */
-  SORUS_REVERSED_AXES =
-      2 /* errors give shapes and positions last axis first, as column-major callers see them */
+  /* Axes come last first, as column-major callers see them, in errors and down a COO tensor's indices. */
+  SORUS_REVERSED_AXES = 2
 };
 
 /* A value of SorusCall.needs that asks for no output. */
@@ -185,7 +196,7 @@ typedef struct SorusCall {
   uint32_t flags;
   /* A cudaStream_t on the tensors' device; NULL is the legacy default stream. The CPU ignores it. */
   void* stream;
-  /* NULL: an operation that checks indices waits for the stream, and returns a bad index as its error.
+  /* NULL: an operation that checks indices waits until it has, and returns a bad index as its error.
    * Otherwise the call is deferred: it does not wait, makes the outputs that a bad index affects NaN or
    * -1, and leaves the fault here. Graph capture needs this. */
   SorusStatus* status;

@@ -15,7 +15,7 @@ extern "C" {
 
 /* A plugin loads into any core of the same major version and at least its minor version. */
 #define SORUS_PLUGIN_ABI_MAJOR 1
-#define SORUS_PLUGIN_ABI_MINOR 0
+#define SORUS_PLUGIN_ABI_MINOR 1
 
 /* A tensor that the core has checked: offset applied, aligned, on the call's device, and compact unless
  * its argument is SORUS_STRIDED. */
@@ -44,6 +44,8 @@ typedef struct SorusFault {
   int64_t limit;                         /* of a range: how many valid indices there are */
 } SorusFault;
 
+#define SORUS_NOTES 32
+
 typedef struct SorusContext SorusContext;
 
 /* Does items [begin, end). No two tasks of one loop run at once with the same `worker`, which is below
@@ -63,6 +65,13 @@ typedef struct SorusServices {
   int (*read)(const SorusContext* context, void* host, const void* device, size_t bytes, SorusError* error);
   /* Allocates an output that has a dynamic axis and no buffer, and updates its view. */
   int (*allocate_output)(const SorusContext* context, int32_t index, int64_t length, SorusError* error);
+  /* Since 1.1. SORUS_NOTES words that a GPU's kernels can write, and the host read once `settle` returns:
+   * quicker than `read`. Fails during graph capture. */
+  int (*notes)(const SorusContext* context, int64_t** notes, SorusError* error);
+  /* Since 1.1. Waits for the stream and returns any fault as the error, even in a deferred call. The call
+   * then ends with no further wait, so a later kernel may report a fault or write notes only if this is
+   * called again. Fails during graph capture. */
+  int (*settle)(const SorusContext* context, SorusError* error);
 } SorusServices;
 
 struct SorusContext {
@@ -81,6 +90,7 @@ struct SorusContext {
   const SorusDeviceInfo* device_info;
   SorusFault* fault; /* where to report a bad index, if the operation is SORUS_CHECKS_INDICES */
   const SorusServices* services;
+  int32_t deferred; /* since 1.1: whether the call has a status, and so goes on after a fault */
 };
 
 /* Runs with its device current. Messages leave out the operation's name, which the core adds. */
@@ -92,6 +102,8 @@ typedef struct SorusImplementation {
    * inputs give. It runs before every kernel. The shapes arrive with ndim and dynamic_axis at -1. */
   int (*infer)(const SorusContext* context, SorusShape* shapes, SorusError* error);
   const SorusKernel* kernels; /* one for each of SorusOperation.device_types */
+  /* Since 1.1. May be NULL. Puts a fault into words, or returns SORUS_OK to leave that to the core. */
+  int (*describe)(const SorusFault* fault, SorusError* error);
 } SorusImplementation;
 
 /* Owns the memory and streams of one type of device. Functions that take no `id` run between enter and
@@ -128,6 +140,8 @@ typedef struct SorusProvider {
   /* A clear record that kernels can write. `release_fault` runs on any thread, outside enter. */
   int (*acquire_fault)(SorusFault** fault, SorusError* error);
   void (*release_fault)(SorusFault* fault);
+  /* Since 1.1. The SORUS_NOTES words that come with a record. May be NULL. */
+  int64_t* (*notes_of)(SorusFault* fault);
 } SorusProvider;
 
 typedef struct SorusPlugin {

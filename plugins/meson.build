@@ -5,8 +5,17 @@ plugin_sources = {
   'tree': files('tree/plugin.cpp'),
   'fern': files('fern/plugin.cpp'),
   'sort': files('sort/plugin.cpp'),
+  'sparse': files(
+    'sparse/arguments.cpp',
+    'sparse/cpu/keys.cpp',
+    'sparse/cpu/merge.cpp',
+    'sparse/cpu/scatter.cpp',
+    'sparse/cpu/screen.cpp',
+    'sparse/cpu/simple_steps.cpp',
+    'sparse/plugin.cpp',
+  ),
 }
-plugins_with_primitives = ['sort']
+plugins_with_primitives = ['sort', 'sparse']
 
 has_cuda = add_languages('cuda', required: get_option('cuda'), native: false)
 cuda_dep = declare_dependency()

@@ -13,6 +13,7 @@ if get_option('python')
   import('python').find_installation(pure: true).install_sources(
     'sorus/__init__.py',
     'sorus/_abi.py',
+    'sorus/_coo.py',
     'sorus/_devices.py',
     'sorus/_dispatch.py',
     'sorus/_errors.py',
@@ -22,8 +23,11 @@ if get_option('python')
     'sorus/_library.py',
     'sorus/_operations.py',
     'sorus/_sort.py',
+    'sorus/_sparse.py',
+    'sorus/_sparse_converters.py',
     'sorus/_tensor.py',
     'sorus/py.typed',
+    'sorus/sparse.py',
     subdir: 'sorus',
   )
 endif

@@ -48,6 +48,7 @@ class Execution : SorusContext {
     stream = on_host() ? nullptr : arguments.call.stream;
     threads = thread_count();
     services = &kServices;
+    deferred = arguments.call.status != nullptr;
     checked(active_->describe, active_.id(), &device_info);
   }
   Execution(const Execution&) = delete;
@@ -85,7 +86,7 @@ class Execution : SorusContext {
     for (const StandIn& stand_in : std::span(stand_ins_, stand_in_count_)) {
       if (stand_in.written) checked(active_->copy, &stand_in.original, stand_in.view, stream);
     }
-    if (own_status_) checked(active_->wait, stream);
+    if (own_status_ && !settled_) checked(active_->wait, stream);
     waited_ = true;
     if (fault && !arguments_.call.status) raise_fault(*fault);
     created_ = 0;  // they are the caller's now
@@ -218,6 +219,27 @@ class Execution : SorusContext {
     self.prepare_output(index);
   }
 
+  static void serve_notes(const SorusContext* context, int64_t** notes) {
+    Execution& self = of(context);
+    if (self.active_->size <= offsetof(SorusProvider, notes_of) || !self.active_->notes_of) {
+      fail(SORUS_ERROR_INTERNAL, "the kernel asked for notes on a device that has none");
+    }
+    if (!self.own_status_) {
+      self.active_.require_not_capturing(context->stream, "this call reads a result back");
+      self.own_status_.emplace(self.active_);
+    }
+    *notes = self.active_->notes_of(self.own_status_->fault);
+  }
+
+  static void serve_settle(const SorusContext* context) {
+    Execution& self = of(context);
+    if (!self.own_status_)
+      self.active_.require_not_capturing(context->stream, "this call waits for a result");
+    checked(self.active_->wait, context->stream);
+    self.settled_ = true;
+    if (self.fault) raise_fault(*self.fault);
+  }
+
   static const SorusServices kServices;
 
   CheckedCall& arguments_;
@@ -225,6 +247,7 @@ class Execution : SorusContext {
   SorusAllocator allocator_;
   ActiveDevice active_;
   std::optional<SorusStatus> own_status_;
+  bool settled_ = false;
   bool waited_ = false;
   uint32_t created_ = 0;
   size_t stand_in_count_ = 0;
@@ -242,6 +265,8 @@ constinit const SorusServices Execution::kServices = {
                        void* closure) { core::parallel_for(context->threads, count, grain, task, closure); },
     .read = guarded<serve_read>,
     .allocate_output = guarded<serve_allocate_output>,
+    .notes = guarded<serve_notes>,
+    .settle = guarded<serve_settle>,
 };
 
 }  // namespace

@@ -108,6 +108,7 @@ constinit const SorusProvider kCpuProvider = {
     .is_capturing = guarded<is_capturing>,
     .acquire_fault = guarded<acquire_fault>,
     .release_fault = [](SorusFault* fault) { delete fault; },
+    .notes_of = nullptr,
 };
 
 }  // namespace sorus::core

@@ -69,8 +69,8 @@ void check_operation(const SorusOperation* operation) {
     }
   }
   const SorusImplementation* code = operation->implementation;
-  if (!code || code->size < sizeof *code || !code->infer || operation->device_count < 1 ||
-      !operation->device_types || !code->kernels ||
+  if (!code || code->size < offsetof(SorusImplementation, describe) || !code->infer ||
+      operation->device_count < 1 || !operation->device_types || !code->kernels ||
       std::count(code->kernels, code->kernels + operation->device_count, nullptr) > 0) {
     fail(SORUS_ERROR_PLUGIN, operation->name, " lacks its shape function or a kernel");
   }
@@ -118,7 +118,7 @@ const SorusPlugin& open_plugin(const std::string& path) {
   }
   if (plugin->size < sizeof *plugin || !plugin->name || plugin->operation_count < 0 ||
       (plugin->operation_count > 0 && !plugin->operations) ||
-      (plugin->provider && plugin->provider->size < sizeof(SorusProvider))) {
+      (plugin->provider && plugin->provider->size < offsetof(SorusProvider, notes_of))) {
     fail(SORUS_ERROR_PLUGIN, "its SorusPlugin lacks a size, its name or its operations");
   }
   std::ranges::for_each(std::span(plugin->operations, plugin->operation_count), check_operation);

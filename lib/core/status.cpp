@@ -16,6 +16,14 @@ Error describe(const SorusFault& fault) {
     return {SORUS_ERROR_INTERNAL,
             join(fault.operation->name, ": the kernel blamed an input that does not exist")};
   }
+  const SorusImplementation& code = *fault.operation->implementation;
+  if (SorusError worded; code.size > offsetof(SorusImplementation, describe) && code.describe &&
+                         code.describe(&fault, &worded)) {
+    Error error(worded.code, join(fault.operation->name, ": ", worded.message));
+    error.record.position_axes = std::clamp(worded.position_axes, 0, SORUS_POSITION_AXES);
+    std::ranges::copy(worded.position, error.record.position);
+    return error;
+  }
   const int64_t base = fault.call_flags & SORUS_ONE_BASED ? 1 : 0;
   const int32_t axes = std::clamp(fault.position_axes, 0, SORUS_POSITION_AXES);
   int64_t position[SORUS_POSITION_AXES] = {};

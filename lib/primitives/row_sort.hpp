@@ -52,6 +52,10 @@ struct RowSort {
   void* values = nullptr;
   IndexOutput indices;
 
+  // Memory that the GPU may use in place of scratch. It is neither an output nor, unless the keys have an odd
+  // number of bytes, the input.
+  Buffers spare;
+
   RowLayout::Axis along;  // at most kLongestRow long
   RowLayout rows;         // best with the shortest strides innermost
 
@@ -65,7 +69,10 @@ struct RowSort {
 
 namespace cpu {
 void sort(const Context& context, const RowSort& problem);
-}
+
+// Sorts unsigned keys of 32 or 64 bits and their positions in place, with as much room again and no scratch.
+void sort_keys(const Context& context, int key_width, Buffers entries, Buffers room, int64_t count);
+}  // namespace cpu
 
 namespace gpu {
 // Never waits for the stream.

@@ -118,6 +118,7 @@ struct FaultPage {
   struct alignas(128) Slot {
     SorusFault fault;
     std::atomic<bool> taken;
+    int64_t notes[SORUS_NOTES];
   };
   Slot slots[63];
   FaultPage* next;
@@ -189,5 +190,6 @@ void acquire_fault(SorusFault** fault) {
 }
 
 void release_fault(SorusFault* fault) { reinterpret_cast<FaultPage::Slot*>(fault)->taken = false; }
+int64_t* notes_of(SorusFault* fault) { return reinterpret_cast<FaultPage::Slot*>(fault)->notes; }
 
 }  // namespace sorus::cuda

@@ -14,5 +14,6 @@ void trim(int32_t id);
 
 void acquire_fault(SorusFault** fault);
 void release_fault(SorusFault* fault);
+int64_t* notes_of(SorusFault* fault);
 
 }  // namespace sorus::cuda

@@ -31,6 +31,7 @@ constexpr SorusProvider kProvider = {
     .is_capturing = guarded<is_capturing>,
     .acquire_fault = guarded<acquire_fault>,
     .release_fault = release_fault,
+    .notes_of = notes_of,
 };
 
 constexpr SorusPlugin kPlugin = {

@@ -107,7 +107,7 @@ TEST_CASE("a plugin that fails says why when an operation is missing and spoils 
 
   const doctest::String report = Start{.operation = "future.forward", .plugin_path = folder.path}.report();
   CHECK(report == Contains("failed libsorus_future.so\n"));
-  CHECK(report == Contains("libsorus_future.so did not load: expected plugin ABI version 1.0, found 2.0"));
+  CHECK(report == Contains("libsorus_future.so did not load: expected plugin ABI version 1.1, found 2.1"));
   CHECK(report == Contains("libsorus_text.so did not load"));
   CHECK(report == Contains("libsorus_cut.so did not load: it is cut short"));
   CHECK(report != Contains("libother"));
@@ -127,8 +127,8 @@ TEST_CASE("SORUS_NUM_THREADS sets the thread count if it is a positive number") 
 TEST_CASE("each way of being broken has its own message and leaves nothing behind") {
   const std::vector<std::string> before = operation_names();
   const SorusOperation* forward = find("tree.forward");
-  const std::pair<std::string, std::string> faults[] = {{"newer_abi", "found 2.0"},
-                                                        {"newer_minor", "found 1.1"},
+  const std::pair<std::string, std::string> faults[] = {{"newer_abi", "found 2.1"},
+                                                        {"newer_minor", "found 1.2"},
                                                         {"no_entry", "does not export sorus_plugin"},
                                                         {"duplicate", "tree.forward"},
                                                         {"no_start", "NULL"},

@@ -27,6 +27,7 @@ include("unsized.jl")
 include("run.jl")
 include("call.jl")
 include("sort.jl")
+include("sparse.jl")
 
 "Random hinge forests: [`forward`](@ref Tree.forward), [`backward`](@ref Tree.backward) and their `!` forms."
 module Tree
@@ -48,7 +49,7 @@ if VERSION >= v"1.11"
     eval(Expr(:public, :Tree, :Fern, :Error, :DeviceArray, :Device, :CPU, :gpu, :call, :call!, :operation,
               :operations, :plugins, :load_plugin, :device, :devices, :device_info, :memory_usage,
               :trim_memory, :free!, :synchronize, :num_threads, :set_num_threads, :version, :library_path,
-              :sort, :sort!, :sortperm, :sortperm!))
+              :sort, :sort!, :sortperm, :sortperm!, :Sparse))
 end
 
 end

@@ -5,17 +5,26 @@ What every failed call throws.
 
 - `code`: `:value` (a wrong shape, layout, device or option), `:type` (a wrong element or array type, or a
   missing argument), `:index` (a bad index inside an array), `:memory`, `:device`, `:plugin` (no such
-  operation, or a library or plugin that cannot be used) or `:internal`.
+  operation, or a library or plugin that cannot be used), `:structure` (compressed indices that break a rule)
+  or `:internal`.
 - `message`: the operation, the argument, what was expected and what was found.
-- `position`: for `:index`, where the bad index is, as Julia indexes that array. Otherwise empty.
+- `position`: for `:index`, where the bad index is, as Julia indexes that array; for `:structure`, its place
+  within its batch. Otherwise empty.
+- `rule`, `batch`, `row`: for `:structure`, see [`Sorus.Sparse.validate`](@ref). Otherwise `nothing`.
 """
 struct Error <: Exception
     code::Symbol
     message::String
     position::Vector{Int}
+    rule::Union{Symbol,Nothing}
+    batch::Union{Int,Nothing}
+    row::Union{Int,Nothing}
 end
 
-Error(code::Symbol, message::AbstractString) = Error(code, message, Int[])
+Error(code::Symbol, message::AbstractString, position::Vector{Int}=Int[]) =
+    Error(code, message, position, nothing, nothing, nothing)
+
+const RULES = (:start, :end, :step, :range, :order)
 
 const ERROR_CODES = Dict(
     ABI.SORUS_ERROR_VALUE => :value,
@@ -25,12 +34,16 @@ const ERROR_CODES = Dict(
     ABI.SORUS_ERROR_DEVICE => :device,
     ABI.SORUS_ERROR_PLUGIN => :plugin,
     ABI.SORUS_ERROR_INTERNAL => :internal,
+    ABI.SORUS_ERROR_STRUCTURE => :structure,
 )
 
 @noinline function Error(error::Ptr{ABI.SorusError})
     code = get(ERROR_CODES, unsafe_load(field(error, :code)), :internal)
     position = load_each(element(field(error, :position)), unsafe_load(field(error, :position_axes)))
-    return Error(code, unsafe_string(element(field(error, :message))), position)
+    message = unsafe_string(element(field(error, :message)))
+    code === :structure || return Error(code, message, position)
+    rule, batch, row, place = position
+    return Error(code, message, [place], RULES[rule+1], batch, row)
 end
 
 Base.showerror(io::IO, error::Error) = print(io, "Sorus.Error: ", error.message)

@@ -13,7 +13,7 @@ end
 using Random, Sorus, Test
 
 const FILES = ["layout", "library", "hinge", "sort", "views", "errors", "tasks", "device_array", "call",
-               "chain_rules", "cuda", "documentation", "examples", "install"]
+               "chain_rules", "cuda", "documentation", "examples", "install", "sparse"]
 
 include("support.jl")
 include("oracle.jl")

@@ -3,6 +3,7 @@
 Results come back in the first input's framework, on its device and its current stream.
 """
 
+from . import sparse
 from ._devices import Device, devices, memory_usage, num_threads, set_num_threads, synchronize, trim_memory
 from ._errors import Error
 from ._hinge import Gradients, fern, tree
@@ -33,6 +34,7 @@ __all__ = [
     "plugins",
     "set_num_threads",
     "sort",
+    "sparse",
     "synchronize",
     "tree",
     "trim_memory",

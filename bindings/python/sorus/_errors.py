@@ -32,11 +32,23 @@ class SorusMemoryError(Error, MemoryError):
     """Out of host or device memory."""
 
 
+class SorusStructureError(SorusIndexError, ValueError):
+    """Compressed indices that break a rule: see sorus.sparse.validate."""
+
+    rule: str
+    batch: int
+    row: int
+    position: int  # type: ignore[assignment]
+
+
+_RULES = ("start", "end", "step", "range", "order")
+
 _CLASS_OF_CODE: dict[int, type[Error]] = {
     1: SorusValueError,
     2: SorusTypeError,
     3: SorusIndexError,
     4: SorusMemoryError,
+    8: SorusStructureError,
 }
 
 
@@ -48,6 +60,9 @@ def text(raw: bytes | None) -> str:
 def _exception(error: SorusError) -> Error:
     exception = _CLASS_OF_CODE.get(error.code, Error)(text(error.message))
     exception.position = tuple(error.position[: error.position_axes])
+    if isinstance(exception, SorusStructureError):
+        rule, exception.batch, exception.row, exception.position = error.position
+        exception.rule = _RULES[rule]
     return exception
 
 

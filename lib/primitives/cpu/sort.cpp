@@ -202,6 +202,14 @@ void sort_short_rows(const RowSort& problem, const KeyOrder<Bits> order, int64_t
 
 }  // namespace
 
+void sort_keys(const Context& context, int key_width, Buffers entries, Buffers room, int64_t count) {
+  const auto sort_as = [&]<class Key>(Key) {
+    const Span<Key> span{entries_in<Key>(entries), entries_in<Key>(room), count};
+    count < kTuning.shortest_shared / 4 ? sort_span(span) : sort_together(context, span);
+  };
+  key_width == 64 ? sort_as(uint64_t{}) : sort_as(uint32_t{});
+}
+
 void sort(const Context& context, const RowSort& problem) {
   if (problem.count() == 0) return;
   const bool has_few_long_rows = problem.length() >= kTuning.shortest_shared &&

@@ -102,7 +102,7 @@ void sort(const Context& context, const RowSort& problem) {
       return network_sort(context, problem);
     }
   } else if (has_contiguous_rows && (problem.key_bits > kDigitBits || problem.values != problem.input)) {
-    return radix_sort(context, problem, {});
+    return radix_sort(context, problem, problem.spare);
   }
   sort_through_scratch(context, problem);
 }

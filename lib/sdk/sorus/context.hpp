@@ -61,6 +61,19 @@ class Context : public Arguments {
     return result;
   }
 
+  bool is_deferred() const { return raw().deferred != 0; }
+
+  // Waits for the stream and throws any fault. The call does not wait again, so no later kernel may report
+  // one.
+  void settle() const { checked(raw().services->settle, &raw()); }
+
+  // SORUS_NOTES words in which a GPU's kernels can leave results, for the host to read after settle().
+  int64_t* notes() const {
+    int64_t* words = nullptr;
+    checked(raw().services->notes, &raw(), &words);
+    return words;
+  }
+
   // Calls body(begin, end, worker) on pieces of [0, count) of at least `grain` items; worker < threads().
   // The first exception is rethrown here.
   template <class Body>

@@ -49,6 +49,8 @@ struct Operation {
   void (*infer)(const Arguments&, SorusShape* outputs);
   Kernel cpu = nullptr;
   Kernel cuda = nullptr;
+  // Throws the Error for a fault that a kernel reported, or returns to leave the wording to the core.
+  void (*describe)(const SorusFault&) = nullptr;
 };
 
 namespace detail {
@@ -62,7 +64,8 @@ class ExportedOperation : public SorusOperation {
     }
     add_kernel<&Operation::cpu>(kDLCPU);
     add_kernel<&Operation::cuda>(kDLCUDA);
-    implementation_ = {sizeof implementation_, declared_.infer ? guarded<infer> : nullptr, kernels_.data()};
+    implementation_ = {sizeof implementation_, declared_.infer ? guarded<infer> : nullptr, kernels_.data(),
+                       declared_.describe ? guarded<describe> : nullptr};
     size = sizeof(SorusOperation);
     name = declared_.name.c_str();
     summary = declared_.summary.c_str();
@@ -87,6 +90,10 @@ class ExportedOperation : public SorusOperation {
 
   static void infer(const SorusContext* context, SorusShape* shapes) {
     called(context).infer(Arguments(*context), shapes);
+  }
+
+  static void describe(const SorusFault* fault) {
+    static_cast<const ExportedOperation*>(fault->operation)->declared_.describe(*fault);
   }
 
   template <Kernel Operation::* Device>

@@ -14,7 +14,7 @@ static int infer_nothing(const SorusContext* context, SorusShape* shapes, SorusE
 
 static const int32_t kDevices[] = {kDLCPU};
 static const SorusKernel kKernels[] = {do_nothing};
-static const SorusImplementation kImplementation = {sizeof kImplementation, infer_nothing, kKernels};
+static const SorusImplementation kImplementation = {sizeof kImplementation, infer_nothing, kKernels, NULL};
 
 #ifdef no_entry
 #define sorus_plugin sorus_misnamed

@@ -1,0 +1,69 @@
+// The CPU's loops over items and along rows.
+#pragma once
+
+#include <cstring>
+#include <type_traits>
+
+#include "primitives/device.hpp"
+#include "primitives/numbers.hpp"
+#include "sorus/vectorize.hpp"
+
+namespace sorus::primitives {
+
+// About the fewest elements that are worth waking a thread for.
+inline constexpr int64_t kElementsWorthThread = 1 << 14;
+
+inline int64_t grain_for(int64_t elements_in_item) {
+  return divide_up(kElementsWorthThread, larger<int64_t>(elements_in_item, 1));
+}
+
+// Calls step(item) for each item, which is as much work as `cost` elements.
+template <class Step>
+void for_each(Cpu, const Context& context, int64_t count, const Step& step, int64_t cost = 1) {
+  context.parallel_for(count, grain_for(cost), [&](int64_t begin, int64_t end, int /*worker*/) {
+    vectorized([&] {
+      const Step own = step;  // which no store can alias
+      for (int64_t item = begin; item < end; ++item) own(item);
+    });
+  });
+}
+
+inline void clear(Cpu, const Context& context, void* data, int64_t bytes) {
+  context.parallel_for(bytes, 16 * kElementsWorthThread, [&](int64_t begin, int64_t end, int /*worker*/) {
+    std::memset(static_cast<char*>(data) + begin, 0, end - begin);
+  });
+}
+
+// Runs body(), with vector instructions for the types that repay compiling it twice.
+template <class Element, class Body>
+void tuned_for(const Body& body) {
+  if constexpr (kIsReal<Element>) {
+    vectorized(body);
+  } else {
+    body();
+  }
+}
+
+// Calls visit(column, constant length) for vectors that cover a row: long ones, as far as `contiguous`
+// allows.
+template <class Element, class Visit>
+SORUS_INLINE void for_each_vector(int64_t width, bool contiguous, const Visit& visit) {
+  constexpr int kLength = 8;
+  int64_t column = 0;
+  if constexpr (kIsReal<Element>) {
+    for (; contiguous && column + kLength <= width; column += kLength) {
+      visit(column, std::integral_constant<int, kLength>{});
+    }
+  }
+  for (; column < width; ++column) visit(column, std::integral_constant<int, 1>{});
+}
+
+// Starts fetching the beginning of a row; the hardware follows a longer one by itself.
+SORUS_INLINE void prefetch_row(const void* row, int64_t bytes) {
+  constexpr int64_t kLine = 64;
+  for (int64_t at = 0; at < smaller(bytes, 8 * kLine); at += kLine) {
+    __builtin_prefetch(static_cast<const char*>(row) + at);
+  }
+}
+
+}  // namespace sorus::primitives

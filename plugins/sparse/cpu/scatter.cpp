@@ -1,0 +1,118 @@
+#include "keys.hpp"
+#include "primitives/cpu/segment_sum.hpp"
+
+namespace sorus::sparse {
+namespace {
+
+using primitives::cpu::kRowsAhead;
+
+template <class Element>
+void expect_cell(const Scatter& job, uint64_t cell) {
+  if (cell >= job.dense.cells) return;
+  const int64_t width = job.dense.has_contiguous_rows() ? job.type.width : 1;
+  primitives::prefetch_row(job.dense.at<Element>(cell, 0), width * sizeof(Element));
+}
+
+template <class Element>
+struct PrefetchedRuns : ScatteredRuns<Element> {
+  using ScatteredRuns<Element>::ScatteredRuns;
+
+  void expect_read(primitives::Position position) const {
+    const auto* const rows = static_cast<const Element*>(this->scatter.values);
+    primitives::prefetch_row(rows + position * this->width, this->width * sizeof(Element));
+  }
+
+  void expect_write(int64_t item, int64_t /*column*/) const {
+    if (!this->scatter.by_run) expect_cell<Element>(this->scatter, this->keys[item]);
+  }
+};
+
+// Sends entries first + offsets[i] to cells[i], in order.
+template <class Element>
+void scatter_chunk(const Scatter& shared, int64_t first, const uint16_t* offsets, const uint64_t* cells,
+                   int64_t count) {
+  primitives::tuned_for<Element>([&] {
+    const Scatter job = shared;  // which no store can alias
+    const bool contiguous = job.dense.has_contiguous_rows();
+    for (int64_t i = 0; i < count; ++i) {
+      if (i + kRowsAhead < count) expect_cell<Element>(job, cells[i + kRowsAhead]);
+      primitives::for_each_vector<Element>(job.type.width, contiguous, [&](int64_t column, auto length) {
+        job.write<Element, length>(cells[i], column,
+                                   primitives::widen(job.read<Element, length>(first + offsets[i], column)));
+      });
+    }
+  });
+}
+
+// Scatters those of entries [begin, end) whose cells are this owner's. Each page of cells has one owner.
+void scatter_owned(const Scatter& job, const Coo& coo, const Faults& faults, int64_t begin, int64_t end,
+                   uint64_t owner, uint64_t owners) {
+  const int page_bits =
+      larger(9 - static_cast<int>(std::bit_width(static_cast<uint64_t>(job.type.bytes()))), 0);
+  std::array<uint16_t, cpu::kChunk> offsets;
+  cpu::for_each_chunk(coo, faults, begin, end, [&](int64_t first, int64_t count, uint64_t* cells) {
+    int64_t owned = 0;
+    for (int64_t i = 0; i < count; ++i) {
+      const uint64_t cell = cells[i];
+      const uint64_t hash = (cell >> page_bits) * 0x9e3779b97f4a7c15 >> 32;
+      cells[owned] = cell;
+      offsets[owned] = static_cast<uint16_t>(i);
+      owned += hash * owners >> 32 == owner;
+    }
+    primitives::dispatch_element(job.type.dtype, [&]<class Element>(Element) {
+      scatter_chunk<Element>(job, first, offsets.data(), cells, owned);
+    });
+  });
+}
+
+}  // namespace
+
+template <>
+void Steps<Cpu>::scatter_runs(const Context& context, const Scatter& job, const Runs& runs) {
+  primitives::dispatch_element(job.type.dtype, [&]<class Element>(Element) {
+    segment_sum(Cpu{}, context, runs, PrefetchedRuns<Element>(job, runs), job.dense.has_contiguous_rows());
+  });
+}
+
+template <>
+void Steps<Cpu>::scatter_entries(const Context& context, const Scatter& job, const Coo& coo,
+                                 const Faults& faults) {
+  context.parallel_for(
+      coo.capacity, primitives::grain_for(job.type.width),
+      [&](int64_t begin, int64_t end, int /*worker*/) { scatter_owned(job, coo, faults, begin, end, 0, 1); });
+}
+
+// Every thread reads all the indices, which costs far less than the updates that they share out.
+template <>
+void Steps<Cpu>::accumulate(const Context& context, const Scatter& job, const Coo& coo,
+                            const Faults& faults) {
+  const int64_t owners =
+      std::clamp<int64_t>(coo.capacity / primitives::grain_for(job.type.width), 1, context.threads());
+  context.parallel_for(owners, 1, [&](int64_t begin, int64_t end, int /*worker*/) {
+    for (int64_t owner = begin; owner < end; ++owner)
+      scatter_owned(job, coo, faults, 0, coo.capacity, owner, owners);
+  });
+}
+
+template <>
+void Steps<Cpu>::fetch(const Context& context, const Fetch& job) {
+  const int64_t width = job.type.width;
+  const bool copies_rows = job.source.has_contiguous_rows() && width > 4;
+  dispatch_bits(job.type.dtype.bits, [&]<class Word>(Word) {
+    context.parallel_for(job.count, primitives::grain_for(width),
+                         [&](int64_t begin, int64_t end, int /*worker*/) {
+                           for (int64_t query = begin; query < end; ++query) {
+                             const uint64_t cell = job.cells[query];
+                             Word* const row = static_cast<Word*>(job.values) + query * width;
+                             if (copies_rows && cell < job.source.cells) {
+                               std::copy_n(job.source.at<Word>(cell, 0), width, row);
+                             } else {
+                               for (int64_t column = 0; column < width; ++column)
+                                 job.read<Word, 1>(cell, column).store(row + column);
+                             }
+                           }
+                         });
+  });
+}
+
+}  // namespace sorus::sparse
