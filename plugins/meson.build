@@ -15,7 +15,7 @@ plugin_sources = {
     'sparse/plugin.cpp',
   ),
 }
-plugins_with_primitives = ['sort', 'sparse']
+plugins_with_primitives = ['tree', 'fern', 'sort', 'sparse']
 
 has_cuda = add_languages('cuda', required: get_option('cuda'), native: false)
 cuda_dep = declare_dependency()
@@ -53,7 +53,7 @@ cuda_dep = declare_dependency(
 )
 
 plugin_sources += {
-  'tree': plugin_sources['tree'] + files('tree/kernels.cu'),
-  'fern': plugin_sources['fern'] + files('fern/kernels.cu'),
+  'tree': plugin_sources['tree'] + files('tree/backward.cu', 'tree/kernels.cu', 'tree/linear_kernels.cu'),
+  'fern': plugin_sources['fern'] + files('fern/backward.cu', 'fern/kernels.cu', 'fern/linear_kernels.cu'),
   'cuda': files('cuda/copy.cu', 'cuda/device.cpp', 'cuda/memory.cpp', 'cuda/plugin.cpp'),
 }

@@ -21,6 +21,7 @@ support = static_library(
   'hinge/forest.cpp',
   'hinge/oracle.cpp',
   'hinge/problem.cpp',
+  'hinge/sparse_result.cpp',
   'sort/oracle.cpp',
   'sort/trial.cpp',
   dependencies: test_dep,
@@ -59,7 +60,9 @@ suites = {
     'sources': files(
       'hinge/arguments.cpp',
       'hinge/cases.cpp',
+      'hinge/determinism.cpp',
       'hinge/finite_differences.cpp',
+      'hinge/sparse.cpp',
       'hinge/inspection.cpp',
       'hinge/set_up.cpp',
       'hinge/set_up_greedy.cpp',

@@ -1,5 +1,6 @@
-# Inspection and set-up, compiled once for both the tree and the fern plugin.
+# What does not depend on the kind, or takes it as data, compiled once for both the tree and the fern plugin.
 hinge_tools_sources = files(
+  'cpu/sparse.cpp',
   'inspect/cpu.cpp',
   'inspect/operations.cpp',
   'setup/consistency.cpp',
@@ -7,9 +8,10 @@ hinge_tools_sources = files(
   'setup/host_tensor.cpp',
   'setup/medians.cpp',
   'setup/operations.cpp',
+  'sparse_shapes.cpp',
 )
 if has_cuda
-  hinge_tools_sources += files('inspect/cuda.cu')
+  hinge_tools_sources += files('cuda/ordered.cu', 'cuda/sparse.cu', 'inspect/cuda.cu')
 endif
 
 hinge_tools = static_library(

@@ -3,6 +3,7 @@
 
 #include "hinge/cpu/backward.hpp"
 #include "hinge/cpu/forward.hpp"
+#include "hinge/cpu/linear_forward.hpp"
 #include "hinge/cuda/kernels.hpp"
 #include "hinge/inspect/operations.hpp"
 #include "hinge/problem.hpp"
@@ -52,17 +53,52 @@ void infer_forward(const Arguments& arguments, SorusShape* y) {
             {x.shape().first(1), {&trees, 1}, x.shape().subspan(2), weights.shape().subspan(2)});
 }
 
+// Turns the shape of the trees' outputs into that of their mix.
+inline void mix_shape(const Arguments& arguments, const Tensor& linear, SorusShape& y) {
+  const Tensor weights = arguments.input(kWeights);
+  linear.require_dtype(linear.dtype() == weights.dtype(), weights.dtype(), ", like weights");
+  linear.require_shape(linear.ndim() == 2 && linear.shape()[1] == y.shape[1],
+                       "an axis of outputs and one of ", y.shape[1], " trees, to match thresholds");
+  y.shape[1] = linear.shape()[0];
+}
+
+template <class Kind>
+void infer_linear_forward(const Arguments& arguments, SorusShape* y) {
+  infer_forward<Kind>(arguments, y);
+  const Tensor linear = arguments.input(kForwardLinear);
+  mix_shape(arguments, linear, *y);
+  if (const Tensor bias = arguments.input(kBias)) bias.require_like(linear.dtype(), linear.shape().first(1));
+}
+
 template <class Kind>
 void infer_backward(const Arguments& arguments, SorusShape* gradients) {
   SorusShape y;
   infer_forward<Kind>(arguments, &y);
-  arguments.input(kGrad).require_like(y.dtype, extents_of(y));
-  const auto like = [&](Gradient gradient, Input input) {
-    set_shape(gradients[gradient], arguments.input(input).dtype(), {arguments.input(input).shape()});
+  const auto like = [&](Gradient gradient, const Tensor& input) {
+    set_shape(gradients[gradient], input.dtype(), {input.shape()});
   };
-  like(kDx, kX);
-  like(kDThresholds, kThresholds);
-  like(kDWeights, kWeights);
+  if (const Tensor linear = linear_of(arguments)) {
+    mix_shape(arguments, linear, y);
+    like(kDLinear, linear);
+    set_shape(gradients[kDBias], linear.dtype(), {linear.shape().first(1)});
+  }
+  arguments.input(kGrad).require_like(y.dtype, extents_of(y));
+  const Tensor x = arguments.input(kX);
+  if (const bool sparse = has_sparse_gradient(arguments); sparse || arguments.flag(kDeterministic)) {
+    const int64_t samples = (sparse ? x.shape()[0] : 1) * product(x.shape().subspan(2));
+    x.require_shape(x.shape()[1] <= kMostRecordedChannels, "fewer than 2^32 channels");
+    x.require_shape(arguments.input(kThresholds).shape()[0] <= kMostRecords / larger<int64_t>(samples, 1),
+                    "fewer than 2^31 walks (samples times trees)", sparse ? "" : " in a batch item");
+  }
+  like(kDx, x);
+  like(kDThresholds, arguments.input(kThresholds));
+  like(kDWeights, arguments.input(kWeights));
+}
+
+template <class Kind>
+void infer_sparse_backward(const Arguments& arguments, SorusShape* outputs) {
+  infer_backward<Kind>(arguments, outputs);
+  make_shapes_sparse(arguments, outputs);
 }
 
 template <class Kind>
@@ -79,20 +115,62 @@ Operation forward_operation() {
 }
 
 template <class Kind>
+Operation linear_forward_operation() {
+  Operation operation = forward_operation<Kind>();
+  operation.name = join(Kind::kName, ".linear_forward");
+  operation.summary =
+      join(Kind::kName, ".forward, and then a linear layer that mixes the ", Kind::kName, "s.");
+  operation.inputs.insert(operation.inputs.end(), {{"linear"}, {"bias", SORUS_OPTIONAL}});
+  operation.infer = infer_linear_forward<Kind>;
+  operation.cpu = cpu::linear_forward<Kind>;
+  operation.cuda = SORUS_IF_CUDA(gpu::linear_forward<Kind>);
+  return operation;
+}
+
+template <class Kind>
 Operation backward_operation() {
   return {.name = join(Kind::kName, ".backward"),
           .summary = join("The gradients of ", Kind::kName, ".forward's inputs, given that of its output."),
           .inputs = {{"x", SORUS_STRIDED}, {"thresholds"}, {"ordinals"}, {"weights"}, {"grad"}},
           .outputs = {{"x"}, {"thresholds"}, {"weights"}},
+          .options = {bool_option("deterministic", false)},
           .flags = SORUS_CHECKS_INDICES,
           .infer = infer_backward<Kind>,
           .cpu = cpu::backward<Kind>,
           .cuda = SORUS_IF_CUDA(gpu::backward<Kind>)};
 }
 
+template <class Kind>
+Operation linear_backward_operation() {
+  Operation operation = backward_operation<Kind>();
+  operation.name = join(Kind::kName, ".linear_backward");
+  operation.summary =
+      join("The gradients of ", Kind::kName, ".linear_forward's inputs, given that of its output.");
+  operation.inputs.push_back({"linear"});
+  operation.outputs.insert(operation.outputs.end(), {{"linear"}, {"bias"}});
+  return operation;
+}
+
+template <class Kind>
+Operation sparse_backward_operation() {
+  Operation operation = linear_backward_operation<Kind>();
+  operation.name = join(Kind::kName, ".sparse_backward");
+  operation.summary = "Either backward pass, with coalesced COO gradients of the cells that walks touched.";
+  operation.inputs.back().flags = SORUS_OPTIONAL;
+  operation.outputs.insert(
+      operation.outputs.end(),
+      {{"x_indices"}, {"thresholds_indices"}, {"weights_indices"}, {"counts", SORUS_OPTIONAL}});
+  for (const char* name : {"dense_x", "dense_thresholds", "dense_weights"})
+    operation.options.push_back(bool_option(name, false));
+  operation.infer = infer_sparse_backward<Kind>;
+  return operation;
+}
+
 }  // namespace sorus::hinge
 
-#define SORUS_HINGE_PLUGIN(Kind)                                                       \
-  SORUS_PLUGIN(Kind::kName, sorus::hinge::forward_operation<Kind>(),                   \
-               sorus::hinge::backward_operation<Kind>(), SORUS_HINGE_INSPECTION(Kind), \
+#define SORUS_HINGE_PLUGIN(Kind)                                                                         \
+  SORUS_PLUGIN(Kind::kName, sorus::hinge::forward_operation<Kind>(),                                     \
+               sorus::hinge::backward_operation<Kind>(), sorus::hinge::linear_forward_operation<Kind>(), \
+               sorus::hinge::linear_backward_operation<Kind>(),                                          \
+               sorus::hinge::sparse_backward_operation<Kind>(), SORUS_HINGE_INSPECTION(Kind),            \
                SORUS_HINGE_SETUP(Kind))

@@ -12,8 +12,7 @@ namespace sorus::hinge {
 // So that 32 bits hold the bytes of a row.
 inline constexpr int64_t kMaxWidth = int64_t{1} << 28;
 
-enum Input { kX, kThresholds, kOrdinals, kWeights, kGrad };
-enum Gradient { kDx, kDThresholds, kDWeights };
+enum Input { kX, kThresholds, kOrdinals, kWeights, kGrad, kLinear, kForwardLinear = kGrad, kBias };
 
 // A sample is one position of one batch item; a walk is one sample's way through one tree. Walks are
 // numbered as their rows lie in y: [batch, tree, position].
@@ -143,27 +142,19 @@ void dispatch_stored(RealArray<Real> weights, RealArray<Real> data, const Visit&
   });
 }
 
-// Where a gradient is summed: the output itself or, if that is 16-bit or several copies are wanted,
-// scratch that is then added up and rounded into it once.
+// What the forward pass mixes the trees with.
 template <class Real>
-class Sums {
- public:
-  Sums(const Context& context, Gradient which, int copies = 1)
-      : output_(context.output(which)),
-        copies_(copies),
-        scratch_(context, is_apart() ? copies * count() : 0) {}
+struct LinearLayer {
+  RealArray<Real> linear;  // [outputs, trees]
+  RealArray<Real> bias;    // its data may be null
+  int64_t outputs;
 
-  // Null if the gradient is not needed.
-  Real* data() const { return is_apart() ? scratch_.data() : output_.data<Real>(); }
-  int64_t count() const { return output_.count(); }
-  int copies() const { return copies_; }
-  bool is_apart() const { return output_ && (copies_ > 1 || output_.dtype() != dtype_of<Real>()); }
-  RealArray<Real> output() const { return output_.reals<Real>(); }
+  explicit LinearLayer(const Context& context)
+      : linear(context.input(kForwardLinear).reals<Real>()),
+        bias(context.input(kBias).reals<Real>()),
+        outputs(context.input(kForwardLinear).shape()[0]) {}
 
- private:
-  Tensor output_;
-  int copies_;
-  Scratch<Real> scratch_;
+  SORUS_INLINE Real bias_of(int64_t output) const { return bias.data ? bias[output] : 0; }
 };
 
 }  // namespace sorus::hinge

@@ -1,9 +1,10 @@
-#include "hinge/cuda/backward.cuh"
+#include "hinge/cuda/backward_walk.cuh"
 #include "hinge/cuda/forward.cuh"
 
 namespace sorus::hinge {
 
 template void gpu::forward<Tree>(const Context&);
-template void gpu::backward<Tree>(const Context&);
+SORUS_HINGE_BACKWARD_KERNELS(Tree, false, float);
+SORUS_HINGE_BACKWARD_KERNELS(Tree, false, double);
 
 }  // namespace sorus::hinge

@@ -26,7 +26,10 @@ Values workers_of_loop(int64_t quorum, int64_t count = 1000, int64_t grain = 1) 
 class BusyPool {
  public:
   BusyPool() {
-    while (std::atomic_ref(workers_[0]) < 0) std::this_thread::yield();
+    // A call that fails never starts its loop.
+    while (std::atomic_ref(workers_[0]) < 0 &&
+           outcome_.wait_for(std::chrono::milliseconds(1)) != std::future_status::ready) {
+    }
   }
   BusyPool(const BusyPool&) = delete;
   BusyPool& operator=(const BusyPool&) = delete;

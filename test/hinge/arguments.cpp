@@ -1,4 +1,6 @@
 // Arguments that do not make a forest, and sizes at the limits.
+#include <tuple>
+
 #include "hinge/forest.hpp"
 #include "support/test.hpp"
 
@@ -54,6 +56,38 @@ TEST_CASE("shapes that do not make a forest are refused") {
             "[3, ");
     refuses({{kGrad, kFloat32, {5, 3}}}, "grad: expected shape [5, 3, 2], found shape [5, 3]");
   }
+}
+
+TEST_CASE("a linear layer that does not fit is refused") {
+  const Forest forest({5, 4, {}, 3, 2, {2}, 6});
+  const auto& [x, thresholds, ordinals, weights] =
+      std::tie(forest.x, forest.thresholds, forest.ordinals, forest.weights);
+  const auto view = [&](DLDataType type, const Shape& shape) {
+    return View(x->data, type, shape, Shape(shape.size()));
+  };
+  const auto forward = [&](const SorusTensor* linear, const SorusTensor* bias) {
+    return Call("tree.linear_forward", {x, thresholds, ordinals, weights, linear, bias}).run();
+  };
+  CHECK(forward(view(kFloat32, {6, 4}), nullptr) ==
+        Failure{SORUS_ERROR_VALUE, {"linear:", "3 trees", "[6, 4]"}});
+  CHECK(forward(view(kFloat32, {3}), nullptr) == Failure{SORUS_ERROR_VALUE, {"linear:", "[3]"}});
+  CHECK(forward(view(kFloat64, {6, 3}), nullptr) == Failure{SORUS_ERROR_TYPE, {"linear:", "like weights"}});
+  CHECK(forward(forest.linear, view(kFloat32, {5})) == Failure{SORUS_ERROR_VALUE, {"bias:", "[6]", "[5]"}});
+  CHECK(forward(nullptr, forest.bias) == Failure{SORUS_ERROR_TYPE, {"linear:"}});
+  for (const char* name : {"tree.linear_backward", "tree.sparse_backward"}) {
+    CHECK(Call(name, {x, thresholds, ordinals, weights, view(kFloat32, {5, 3, 2}), forest.linear}).run() ==
+          Failure{SORUS_ERROR_VALUE, {"grad: expected shape [5, 6, 2]"}});
+  }
+}
+
+TEST_CASE("a linear layer needs no bias") {
+  Forest forest({5, 4, {}, 3, 2, {2}, 6});
+  forest.problem.bias.assign(6, 0);
+  forest.answer = solve(forest.problem);
+  Call call = forest.forward();
+  call->input_count = 5;
+  REQUIRE(call.run() == kOk);
+  CHECK(forest.mismatch(call) == "");
 }
 
 TEST_CASE("types that do not go together are refused") {

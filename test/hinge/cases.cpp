@@ -149,6 +149,9 @@ HINGE_CASE("not finite: vectors", kVectors, {.data = Data::kNonFinite});
 HINGE_CASE("not finite: image", kImage, {.data = Data::kNonFinite});
 HINGE_CASE("not finite: wide", kWide, {.data = Data::kNonFinite});
 HINGE_CASE("not finite: depth 13", {4200, 9, {}, 9, 13, {}}, {.data = Data::kNonFinite});
+HINGE_CASE("spread: few", kFew, {.data = Data::kSpread});
+HINGE_CASE("spread: table", kTable, {.data = Data::kSpread});
+HINGE_CASE("spread: vectors", kVectors, {.data = Data::kSpread});
 HINGE_CASE("one leaf: few", kFew, {.data = Data::kOneLeaf});
 HINGE_CASE("one leaf: table", {17001, 5, {}, 7, 7, {}}, {.data = Data::kOneLeaf});
 HINGE_CASE("one leaf: vectors", kVectors, {.data = Data::kOneLeaf});
@@ -195,7 +198,21 @@ HINGE_CASE("sorted: not finite", {3, 6, {41, 43}, 15, 3, {7}}, {.data = Data::kN
 HINGE_CASE("sorted: table", {6001, 8, {}, 11, 2, {130}});
 TEST_SUITE_END();
 
+// Every case above also runs with a small linear layer. These have its outputs as their last size.
+TEST_SUITE_BEGIN("linear");
+HINGE_CASE("linear: a step of training", {53, 100, {}, 100, 10, {26}, 1});
+HINGE_CASE("linear: 10 outputs in tiles", {2101, 20, {}, 100, 5, {}, 10});
+HINGE_CASE("linear: 37 outputs in tiles of an image", {3, 6, {55, 57}, 22, 3, {}, 37});
+HINGE_CASE("linear: 700 outputs", {37, 6, {}, 41, 3, {}, 700});
+HINGE_CASE("linear: 45 outputs and width 12", {70, 6, {3}, 101, 3, {12}, 45});
+HINGE_CASE("linear: 4 outputs and sorted patches", {2, 30, {32, 32}, 33, 5, {4, 4}, 4});
+HINGE_CASE("linear: 5 outputs and width 70", {301, 9, {}, 33, 4, {70}, 5});
+HINGE_CASE("linear: groups of trees", {600, 900, {}, 700, 2, {2}, 2});
+HINGE_CASE("linear: one sample and wide leaves", {1, 5, {}, 67, 2, {4100}, 3});
+TEST_SUITE_END();
+
 TEST_SUITE_BEGIN("empty");
+HINGE_CASE("no linear outputs", {4, 5, {}, 3, 3, {2}, 0});
 HINGE_CASE("no samples", {0, 5, {}, 3, 3, {2}});
 HINGE_CASE("no samples and strided outputs", {0, 5, {4}, 3, 3, {2}}, {.outputs = kGaps});
 HINGE_CASE("no samples and no channels", {0, 0, {}, 3, 3, {}});

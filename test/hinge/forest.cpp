@@ -31,6 +31,8 @@ Forest::Forest(const Sizes& sizes, const Twists& twists, const Variant& chosen)
                      twists.parameters & ~(kSameRows | kSameColumns))),
       weights(place(variant.types.parameters, problem.weight_shape(), problem.weights, twists.parameters)),
       grad(place(variant.types.data, problem.y_shape(), problem.grad, twists.grad)),
+      linear(place(variant.types.parameters, problem.linear_shape(), problem.linear, twists.parameters)),
+      bias(place(variant.types.parameters, problem.bias_shape(), problem.bias, twists.parameters)),
       answer(solve(problem)) {
   if (variant.base != 0) store_ordinals();
 }
@@ -51,19 +53,30 @@ std::array<Array, 3> Forest::poisoned_gradients() const {
 }
 
 Call Forest::forward(SorusTensor* y) const {
+  if (problem.has_linear())
+    return {problem.kind() + ".linear_forward", {x, thresholds, ordinals, weights, linear, bias}, {y}};
   return {problem.kind() + ".forward", {x, thresholds, ordinals, weights}, {y}};
 }
 
 Call Forest::backward(std::initializer_list<SorusTensor*> gradients) const {
+  if (problem.has_linear())
+    return {problem.kind() + ".linear_backward", {x, thresholds, ordinals, weights, grad, linear}, gradients};
   return {problem.kind() + ".backward", {x, thresholds, ordinals, weights, grad}, gradients};
+}
+
+Call Forest::sparse_backward(std::initializer_list<SorusTensor*> outputs) const {
+  const SorusTensor* mix = problem.has_linear() ? &linear.tensor() : nullptr;
+  return {problem.kind() + ".sparse_backward", {x, thresholds, ordinals, weights, grad, mix}, outputs};
 }
 
 std::string Forest::mismatch(const Call& call) const {
   const auto compare = [&](int index, const Expected& expected) {
     return expected.mismatch(call.values(index), call.output(index)->dl_tensor.dtype);
   };
-  if (call.name().ends_with(".forward")) return compare(0, answer.y);
-  return compare(0, answer.gradients[0]) + compare(1, answer.gradients[1]) + compare(2, answer.gradients[2]);
+  if (call.name().ends_with("forward")) return compare(0, answer.y);
+  std::string report;
+  for (int i = 0; i < (problem.has_linear() ? 5 : 3); ++i) report += compare(i, answer.gradients.at(i));
+  return report;
 }
 
 }  // namespace sorus::test::hinge

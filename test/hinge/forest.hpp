@@ -34,8 +34,11 @@ struct Forest {
 
   [[nodiscard]] Array poisoned_y() const;
   [[nodiscard]] std::array<Array, 3> poisoned_gradients() const;
+  // With the linear layer, if the problem has one.
   [[nodiscard]] Call forward(SorusTensor* y = nullptr) const;
   [[nodiscard]] Call backward(std::initializer_list<SorusTensor*> gradients = {}) const;
+
+  [[nodiscard]] Call sparse_backward(std::initializer_list<SorusTensor*> outputs = {}) const;
 
   // Empty if all outputs of a forward or backward call are right.
   [[nodiscard]] std::string mismatch(const Call& call) const;
@@ -48,6 +51,8 @@ struct Forest {
   Array ordinals;
   Array weights;
   Array grad;
+  Array linear;
+  Array bias;
   Answer answer;
 };
 

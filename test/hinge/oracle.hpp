@@ -11,8 +11,9 @@ namespace sorus::test::hinge {
 
 struct Answer {
   Expected y;
-  std::array<Expected, 3> gradients;  // of x, thresholds and weights
-  std::vector<bool> reached;          // for each node of each tree
+  std::array<Expected, 5> gradients;         // of x, thresholds, weights, linear and bias
+  std::array<std::vector<bool>, 3> touched;  // for each element of x, each node and each leaf
+  std::vector<bool> reached;                 // for each node of each tree
 };
 
 Answer solve(const Problem& problem);

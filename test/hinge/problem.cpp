@@ -1,6 +1,7 @@
 #include "hinge/problem.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "support/random.hpp"
@@ -27,11 +28,20 @@ void sprinkle_non_finite(Problem& problem, Random& random) {
   }
 }
 
+// Large values are rare, so that most sums have none.
+void spread_grad(Problem& problem, int bits) {
+  const int64_t item_size = std::ssize(problem.grad) / problem.batch;
+  for (int64_t i = 0; i < std::ssize(problem.grad); ++i) {
+    const int exponent = (i < item_size ? bits : -bits) + (i % problem.width() % 2 == 0 ? bits : -bits);
+    problem.grad[i] = std::ldexp(problem.grad[i], exponent);
+  }
+}
+
 }  // namespace
 
 Shape Problem::x_shape() const { return joined({batch, channels}, space); }
 Shape Problem::weight_shape() const { return joined({trees, leaves()}, leaf); }
-Shape Problem::y_shape() const { return joined(joined({batch, trees}, space), leaf); }
+Shape Problem::y_shape() const { return joined(joined({batch, rows()}, space), leaf); }
 
 Problem make_problem(const Sizes& sizes, bool fern, Types types, Data data, uint64_t seed) {
   Random random(seed);
@@ -52,6 +62,9 @@ Problem make_problem(const Sizes& sizes, bool fern, Types types, Data data, uint
   for (double& ordinal : problem.ordinals) {
     ordinal = static_cast<double>(random.below(std::max<int64_t>(sizes.channels, 1)));
   }
+  problem.linear = draw(problem.linear_shape(), fine, 1);
+  problem.bias = draw(problem.bias_shape(), fine, 1);
+  if (data == Data::kSpread) spread_grad(problem, name_of(types.data) == "float16" ? 2 : 20);
   if (data == Data::kOneLeaf) {
     for (double& value : problem.x) value += 3.5;
   }

@@ -14,6 +14,7 @@ struct Sizes {
   int64_t trees;
   int depth;
   Shape leaf;
+  int64_t outputs = -1;  // of a linear layer, if there is one
 };
 
 // The type of x, y and their gradients, and that of thresholds and weights.
@@ -30,6 +31,7 @@ enum class Data {
   kTies,       // few distinct values, so that margins are often equal or zero
   kOneLeaf,    // all samples take the same path
   kNonFinite,  // some NaNs and infinities in every real input
+  kSpread,     // grad's magnitude differs by many powers of ten between samples, and along a leaf
 };
 
 struct Problem : Sizes {
@@ -41,10 +43,14 @@ struct Problem : Sizes {
   Values ordinals;  // from 0
   Values weights;
   Values grad;
+  Values linear;
+  Values bias;
 
   [[nodiscard]] std::string kind() const { return fern ? "fern" : "tree"; }
   [[nodiscard]] int64_t leaves() const { return int64_t{1} << depth; }
   [[nodiscard]] int64_t nodes() const { return fern ? depth : leaves() - 1; }
+  [[nodiscard]] bool has_linear() const { return outputs >= 0; }
+  [[nodiscard]] int64_t rows() const { return has_linear() ? outputs : trees; }
   [[nodiscard]] int64_t positions() const { return count_of(space); }
   [[nodiscard]] int64_t width() const { return count_of(leaf); }
 
@@ -52,6 +58,8 @@ struct Problem : Sizes {
   [[nodiscard]] Shape node_shape() const { return {trees, nodes()}; }
   [[nodiscard]] Shape weight_shape() const;
   [[nodiscard]] Shape y_shape() const;
+  [[nodiscard]] Shape linear_shape() const { return {has_linear() ? outputs : 0, trees}; }
+  [[nodiscard]] Shape bias_shape() const { return {linear_shape()[0]}; }
 };
 
 // Margins of these values are exact in the type that `types` computes in, so rounding never decides a path.

@@ -4,13 +4,14 @@
 #include <tuple>
 #include <utility>
 
+#include "hinge/sparse_result.hpp"
 #include "support/random.hpp"
 #include "support/test.hpp"
 
 namespace sorus::test::hinge {
 namespace {
 
-constexpr uint32_t kAllGradients = 0b111;
+const std::string kGradientNames[] = {"x", "thresholds", "weights", "linear", "bias"};
 
 class Trial : Forest {
  public:
@@ -24,20 +25,46 @@ class Trial : Forest {
     check_output("y", y, answer.y, status);
   }
 
-  void check_backward(uint32_t needs = kAllGradients, SorusStatus* status = nullptr) const {
+  [[nodiscard]] uint32_t all_gradients() const { return problem.has_linear() ? 0b11111 : 0b111; }
+
+  // Returns the gradients' bytes.
+  std::vector<Bytes> check_backward(uint32_t needs, bool deterministic = false,
+                                    SorusStatus* status = nullptr) const {
     CAPTURE(needs);
-    const std::string names[] = {"dx", "dthresholds", "dweights"};
-    const auto gradients = poisoned_gradients();
-    Call call = backward({gradients[0], gradients[1], gradients[2]});
-    call->needs = needs;
+    CAPTURE(deterministic);
+    const auto [dx, dthresholds, dweights] = poisoned_gradients();
+    const Array dlinear = Array::poisoned(linear->dtype, problem.linear_shape(), output_layout);
+    const Array dbias = Array::poisoned(bias->dtype, problem.bias_shape(), output_layout);
+    Call call = backward({dx, dthresholds, dweights, dlinear, dbias});
+    call.option("deterministic", integer(deterministic))->needs = needs;
     run(call, status);
-    for (size_t i = 0; i < gradients.size(); ++i) {
+    std::vector<Bytes> results;
+    for (const Array* gradient : {&dx, &dthresholds, &dweights, &dlinear, &dbias}) {
+      const size_t i = results.size();
       if ((needs >> i & 1) != 0) {
-        check_output(names[i], gradients[i], answer.gradients[i], status);
+        check_output(kGradientNames[i], *gradient, answer.gradients.at(i), status);
       } else {
-        CHECK_MESSAGE(gradients[i].untouched(), names[i]);
+        CHECK_MESSAGE(gradient->untouched(), kGradientNames[i]);
       }
+      results.push_back(deterministic ? gradient->bytes() : Bytes());
     }
+    return results;
+  }
+
+  void check_deterministic() const {
+    const bool repeats = check_backward(all_gradients(), true) == check_backward(all_gradients(), true);
+    CHECK(repeats);
+  }
+
+  // Bit i of `dense` keeps gradient i dense.
+  void check_sparse(uint32_t dense, bool deterministic = false) const {
+    CAPTURE(dense);
+    CAPTURE(deterministic);
+    Call call = sparse_backward();
+    call.option("deterministic", integer(deterministic));
+    for (int i = 0; i < 3; ++i) call.option("dense_" + kGradientNames[i], integer(dense >> i & 1));
+    run(call, nullptr);
+    if (broken_node_ < 0) CHECK(sparse_mismatch(*this, call, dense) == "");
   }
 
   // Plants one fault that a walk reaches, and mends it again. Ordinals that none reaches stay bad throughout.
@@ -51,7 +78,7 @@ class Trial : Forest {
       }
     }
     const OwnedStatus status = create_status();
-    if (!reached.empty() && problem.width() > 0) {
+    if (!reached.empty() && !problem.grad.empty()) {
       Random random(variant.seed);
       broken_node_ = reached[random.below(std::ssize(reached))];
       const double good = std::exchange(problem.ordinals[broken_node_], bad_ordinal(random.bits()));
@@ -59,21 +86,23 @@ class Trial : Forest {
       store_ordinals();
       INFO("with a bad ordinal at node ", broken_node_);
       check_forward();
-      check_backward();
+      check_backward(all_gradients());
+      check_sparse(0);
       INFO("deferred");
       check_forward(status.get());
-      check_backward(kAllGradients, status.get());
+      check_backward(all_gradients(), variant.seed % 2 == 0, status.get());
       problem.ordinals[std::exchange(broken_node_, -1)] = good;
       answer = std::move(sound);
     }
     store_ordinals();
     INFO("with only bad ordinals that no walk reaches");
     check_forward();
-    check_backward(kAllGradients, status.get());
+    check_backward(all_gradients(), false, status.get());
   }
 
   void check_inputs_untouched() const {
-    for (const Array* input : {&x, &thresholds, &ordinals, &weights, &grad}) CHECK(input->untouched());
+    for (const Array* input : {&x, &thresholds, &ordinals, &weights, &grad, &linear, &bias})
+      CHECK(input->untouched());
   }
 
  private:
@@ -145,27 +174,41 @@ uint64_t seed_for(const Sizes& sizes, const Twists& twists) {
   return (seed + sizes.channels + sizes.depth) % 1'000'000;
 }
 
+void run_variants(const Sizes& sizes, const Twists& twists, int variants, uint64_t seed) {
+  for (int n = 0; n < variants; ++n) {
+    const Variant variant = nth_variant(n, seed);
+    INFO(variant.name(), ", linear outputs ", sizes.outputs);
+    Trial trial(sizes, twists, variant);
+    const uint32_t all = trial.all_gradients();
+    trial.check_forward();
+    trial.check_backward(all);
+    trial.check_deterministic();
+    trial.check_sparse(0);
+    // The first two variants are a tree and a fern, in float32 and another type. They share the subsets,
+    // and costly ones take few.
+    if (n < 2) {
+      Random random(variant.seed);
+      for (int i = 0; i < (variants > 2 ? 6 : 2); ++i)
+        trial.check_backward(1 + static_cast<uint32_t>(random.below(all - 1)), i % 2 == 1);
+      trial.check_sparse(1 + static_cast<uint32_t>(random.below(6)), random.below(2) == 0);
+      trial.check_bad_ordinals();
+    }
+    trial.check_inputs_untouched();
+  }
+}
+
 }  // namespace
 
 void run_case(const Sizes& sizes, const Twists& twists) {
   const uint64_t seed = seed_for(sizes, twists);
   const int variants = variant_count(sizes);
-  for (int n = 0; n < variants; ++n) {
-    const Variant variant = nth_variant(n, seed);
-    INFO(variant.name());
-    Trial trial(sizes, twists, variant);
-    trial.check_forward();
-    trial.check_backward();
-    // The first two variants are a tree and a fern, in float32 and another type. Costly ones share the
-    // subsets.
-    if (n < 2) {
-      for (uint32_t needs = 1; needs < kAllGradients; ++needs) {
-        if (variants > 2 || needs % 2 == (seed + n) % 2) trial.check_backward(needs);
-      }
-      trial.check_bad_ordinals();
-    }
-    trial.check_inputs_untouched();
-  }
+  run_variants(sizes, twists, variants, seed);
+  if (sizes.outputs >= 0) return;
+  // Infinities in several outputs make NaN or not according to the order of the sums.
+  constexpr int64_t kOutputs[] = {1, 3, 1, 4, 6};
+  Sizes mixed = sizes;
+  mixed.outputs = twists.data == Data::kNonFinite ? 1 : kOutputs[seed / 16 % std::size(kOutputs)];
+  run_variants(mixed, twists, (variants + 1) / 2, seed + 1);
 }
 
 }  // namespace sorus::test::hinge

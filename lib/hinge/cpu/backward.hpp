@@ -1,11 +1,11 @@
 // The backward pass on the CPU, in two phases for each chunk of samples. First threads own trees, and
-// so their parameters' gradients; then they own samples, and so those of x. No sum has two writers.
+// so their parameters' gradients; then they own samples, and so those of x. No sum has two writers,
+// and none takes its order from the number of threads, so every call is deterministic.
 #pragma once
 
-#include <cstring>
-#include <utility>
-
-#include "hinge/cpu/router.hpp"
+#include "hinge/cpu/leaves.hpp"
+#include "hinge/cpu/sums.hpp"
+#include "hinge/sparse.hpp"
 
 namespace sorus::hinge::cpu {
 
@@ -16,56 +16,6 @@ struct Slope {
   uint32_t node;
 };
 
-// A parameter's gradient. Over many samples it is summed in two stages, because one long float32 sum
-// would drift, and in the end stop growing.
-template <class Real>
-class ParameterSums {
- public:
-  // With `zeroes_by_tree`, each tree's sums must go through start_tree, while they are about to be used.
-  ParameterSums(const Context& context, Gradient which, bool two_stages, bool zeroes_by_tree)
-      : context_(context), total_(context, which), recent_(context, two_stages ? total_.count() : 0) {
-    for (Real* sums : {total_.data(), recent_.data()}) {
-      if (!sums || (zeroes_by_tree && sums == data())) continue;
-      for_ranges(
-          [&](int64_t begin, int64_t end) { std::memset(sums + begin, 0, (end - begin) * sizeof(Real)); });
-    }
-  }
-
-  void start_tree(int64_t tree, int64_t count) const {
-    if (data()) std::memset(data() + tree * count, 0, count * sizeof(Real));
-  }
-
-  Real* data() const { return recent_.data() ? recent_.data() : total_.data(); }
-
-  void bank() const {
-    if (!recent_.data()) return;
-    for_ranges([total = total_.data(), recent = recent_.data()](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) total[i] += std::exchange(recent[i], 0);
-    });
-  }
-
-  void finish() const {
-    bank();
-    if (!total_.is_apart()) return;
-    total_.output().with_type([&](auto* output) {
-      for_ranges([output, total = total_.data()](int64_t begin, int64_t end) {
-        for (int64_t i = begin; i < end; ++i) store(output + i, total[i]);
-      });
-    });
-  }
-
- private:
-  template <class Body>
-  void for_ranges(const Body& body) const {
-    context_.parallel_for(total_.count(), 4 * kWorkPerThread,
-                          [&](int64_t begin, int64_t end, int) { vectorized([&] { body(begin, end); }); });
-  }
-
-  const Context& context_;
-  Sums<Real> total_;
-  Scratch<Real> recent_;
-};
-
 template <class Kind, class Real>
 class Backward {
  public:
@@ -73,8 +23,8 @@ class Backward {
       : context_(context),
         problem_(problem_of<Real>(context)),
         sizes_(problem_.sizes),
-        grad_(context.input(kGrad).reals<Real>()),
-        dx_(context.output(kDx)),
+        upstream_(context),
+        dx_(dense_gradient(context, kDx)),
         chunk_(std::min(sizes_.samples, chunk_samples(sizes_))),
         bank_after_(std::max(kSamplesPerSum, 16 * sizes_.leaves())),
         groups_(std::min<int64_t>(sizes_.trees, context.threads())),
@@ -83,6 +33,11 @@ class Backward {
         zeroes_by_tree_(sizes_.samples > 0 && sizes_.trees >= 4 * int64_t{context.threads()}),
         dthresholds_(context, kDThresholds, sizes_.samples > bank_after_, zeroes_by_tree_),
         dweights_(context, kDWeights, sizes_.samples > bank_after_, zeroes_by_tree_),
+        dlinear_(context),
+        record_memory_(context, has_sparse_gradient(context) ? sizes_.walks() : 0),
+        grad_tiles_(context, upstream_.is_mixed && sizes_.width == 1
+                                 ? context.threads() * upstream_.rows * kTileSamples
+                                 : 0),
         router_(context, problem_, sizes_.trees / larger<int64_t>(groups_, 1)),
         slopes_(context, dx_ ? chunk_ * sizes_.trees : 0),
         dx_tiles_(context, dx_.count() > 0 ? context.threads() * sizes_.channels * dx_lanes_ : 0) {}
@@ -100,6 +55,10 @@ class Backward {
     }
     dthresholds_.finish();
     dweights_.finish();
+    dlinear_.finish();
+    sum_bias(context_, sizes_, upstream_);
+    if (may_be_sparse(context_))
+      write_sparse_gradients<primitives::Cpu>(context_, sizes_, upstream_, record_memory_.records());
   }
 
  private:
@@ -115,8 +74,8 @@ class Backward {
   void for_trees(int64_t first, int64_t end) {
     const int64_t zeroing =
         zeroes_by_tree_ && first == 0 && dweights_.data() ? sizes_.leaves() * sizes_.width / 8 : 0;
-    const int64_t group_work =
-        sizes_.trees / groups_ * ((end - first) * (sizes_.depth + sizes_.width / 2) + zeroing);
+    const int64_t row_work = sizes_.width * (upstream_.is_mixed ? upstream_.rows : 1) / 2;
+    const int64_t group_work = sizes_.trees / groups_ * ((end - first) * (sizes_.depth + row_work) + zeroing);
     context_.parallel_for(
         groups_, divide_up(kWorkPerThread, group_work), [&](int64_t begin, int64_t stop, int worker) {
           vectorized([&] {
@@ -129,7 +88,8 @@ class Backward {
     for (int64_t sample = first; sample < end; sample += kTileSamples) {
       const Tile tile(sample, end);
       const typename Router<Kind, Real>::Walker walker(router_, worker, tile);
-      const TileStarts starts(sizes_, tile, sizes_.trees);
+      const TileStarts starts(sizes_, tile, upstream_.rows);
+      const Real* laid_out = lay_out_grad(tile, starts, worker);
       for (int64_t tree = first_tree; tree < end_tree; ++tree) {
         if (zeroes_by_tree_ && sample == 0) {
           dthresholds_.start_tree(tree, sizes_.nodes);
@@ -137,55 +97,51 @@ class Backward {
         }
         TileRoutes<Real> routes;
         walker.template route<Keep::kNode>(tree, routes);
-        Real slopes[kTileSamples];
-        dispatch_stored(problem_.weights, grad_, [&](const auto* weights, const auto* grad) {
-          visit_leaves(weights, grad + tree * sizes_.positions * sizes_.width, starts, tree, routes,
-                       tile.count, slopes);
+        const int64_t first_weight = sizes_.weight_row(tree, 0) * sizes_.width;
+        dispatch_stored(problem_.weights, upstream_.grad, [&](const auto* weights, const auto* grad) {
+          LeafVisit visit(sizes_, routes, tile.count, weights + first_weight, grad, starts,
+                          dweights_.data() ? dweights_.data() + first_weight : nullptr);
+          if (upstream_.is_mixed) {
+            visit.pull_mixed_rows(upstream_, tree, laid_out, dlinear_.of_tree(tree));
+          } else {
+            visit.pull_own_rows(tree);
+          }
+          spread_slopes(tree, tile, first, routes, visit.dots, visit.scales);
         });
-        if (Real* dthresholds = dthresholds_.data()) {
-          dthresholds += tree * sizes_.nodes;
-          for (int lane = 0; lane < tile.count; ++lane) dthresholds[routes.node[lane]] -= slopes[lane];
-        }
-        if (!dx_) continue;
-        Slope<Real>* records = slopes_.data() + tree * chunk_ + (sample - first);
-        for (int lane = 0; lane < tile.count; ++lane) {
-          records[lane] = {slopes[lane], routes.node[lane]};
-        }
       }
     }
   }
 
-  // Adds to the gradient of the weights, and finds each walk's slope.
-  template <class Weight, class Data>
-  void visit_leaves(const Weight* weights, const Data* grad, const TileStarts& starts, int64_t tree,
-                    const TileRoutes<Real>& routes, int lanes, Real* __restrict slopes) const {
-    const int64_t first_weight = sizes_.weight_row(tree, 0) * sizes_.width;
-    const Weight* __restrict leaves = weights + first_weight;
-    Real* __restrict sums = dweights_.data() ? dweights_.data() + first_weight : nullptr;
-    const auto visit = [&](auto width) {
-      for (int lane = 0; lane < lanes; ++lane) {
-        const int64_t leaf = int64_t{routes.leaf[lane]} * width;
-        const Data* __restrict row = grad + starts.of[lane] * width;
-        Real dot = 0;
-#pragma omp simd reduction(+ : dot)
-        for (int64_t i = 0; i < width; ++i) dot += Real(leaves[leaf + i]) * Real(row[i]);
-        slopes[lane] = dot;
-        if (!sums) continue;
-        const Real magnitude = std::abs(routes.margin[lane]);
-        for (int64_t i = 0; i < width; ++i) sums[leaf + i] += magnitude * Real(row[i]);
-      }
-    };
-    if (sizes_.width == 1) {
-      visit(std::integral_constant<int64_t, 1>{});
-    } else {
-      for (int lane = 0; lane < lanes; ++lane) {
-        __builtin_prefetch(leaves + routes.leaf[lane] * sizes_.width);
-        __builtin_prefetch(grad + starts.of[lane] * sizes_.width);
-        if (sums) __builtin_prefetch(sums + routes.leaf[lane] * sizes_.width);
-      }
-      visit(sizes_.width);
+  // As [row][lane], where every tree mixes the same scalars. Otherwise null.
+  const Real* lay_out_grad(Tile tile, const TileStarts& starts, int worker) const {
+    if (!grad_tiles_.data()) return nullptr;
+    Real* rows = grad_tiles_.data() + worker * upstream_.rows * kTileSamples;
+    for (int64_t row = 0; row < upstream_.rows; ++row) {
+      for (int lane = 0; lane < tile.count; ++lane)
+        rows[row * kTileSamples + lane] = upstream_.grad[starts.of[lane] + row * sizes_.positions];
     }
-    for (int lane = 0; lane < lanes; ++lane) slopes[lane] = slope_of(routes.margin[lane], slopes[lane]);
+    return rows;
+  }
+
+  void spread_slopes(int64_t tree, Tile tile, int64_t chunk_start, const TileRoutes<Real>& routes,
+                     const Real* dots, const Real* scales) const {
+    Real slopes[kTileSamples];
+    for (int lane = 0; lane < tile.count; ++lane) slopes[lane] = slope_of(routes.margin[lane], dots[lane]);
+    if (Real* dthresholds = dthresholds_.data()) {
+      dthresholds += tree * sizes_.nodes;
+      for (int lane = 0; lane < tile.count; ++lane) dthresholds[routes.node[lane]] -= slopes[lane];
+    }
+    if (dx_) {
+      Slope<Real>* kept = slopes_.data() + tree * chunk_ + (tile.first - chunk_start);
+      for (int lane = 0; lane < tile.count; ++lane) kept[lane] = {slopes[lane], routes.node[lane]};
+    }
+    if (const Records<Real> records = record_memory_.records()) {
+      for (int lane = 0; lane < tile.count; ++lane) {
+        records.write(tree * sizes_.samples + tile.first + lane, slopes[lane], scales[lane],
+                      routes.node[lane], routes.leaf[lane],
+                      static_cast<uint32_t>(router_.channel(tree, routes.node[lane])));
+      }
+    }
   }
 
   void for_samples(int64_t first, int64_t end) {
@@ -208,10 +164,9 @@ class Backward {
     Real* __restrict sums = dx_tiles_.data() + worker * channels * dx_lanes_;
     std::fill_n(sums, channels * dx_lanes_, Real{0});
     for (int64_t tree = 0; tree < sizes_.trees; ++tree) {
-      const Slope<Real>* records = slopes_.data() + tree * chunk_ + (tile.first - chunk_start);
+      const Slope<Real>* kept = slopes_.data() + tree * chunk_ + (tile.first - chunk_start);
       for (int lane = 0; lane < tile.count; ++lane) {
-        sums[router_.channel(tree, records[lane].node) * channel_step + lane * lane_step] +=
-            records[lane].value;
+        sums[router_.channel(tree, kept[lane].node) * channel_step + lane * lane_step] += kept[lane].value;
       }
     }
     const TileStarts starts(sizes_, tile, channels);
@@ -234,7 +189,7 @@ class Backward {
   const Context& context_;
   const Problem<Real> problem_;
   const Sizes& sizes_;
-  RealArray<Real> grad_;
+  const Upstream<Real> upstream_;
   Tensor dx_;
   int64_t chunk_;
   int64_t bank_after_;
@@ -243,6 +198,9 @@ class Backward {
   bool zeroes_by_tree_;  // which leaves the sums in the cache of the thread that adds to them
   ParameterSums<Real> dthresholds_;
   ParameterSums<Real> dweights_;
+  LinearSums<Real> dlinear_;
+  RecordMemory<Real> record_memory_;
+  Scratch<Real> grad_tiles_;
   Router<Kind, Real> router_;
   Scratch<Slope<Real>> slopes_;
   Scratch<Real> dx_tiles_;
@@ -250,6 +208,7 @@ class Backward {
 
 template <class Kind>
 void backward(const Context& context) {
+  require_counts_for_buffers(context);
   dispatch_computed(context, [&]<class Real>(Real) { Backward<Kind, Real>(context).run(); });
 }
 

@@ -1,35 +1,10 @@
 // The backward pass by patches.
 #pragma once
 
-#include "hinge/cuda/backward_rows.cuh"
 #include "hinge/cuda/gradients.cuh"
-#include "hinge/cuda/patch.cuh"
+#include "hinge/cuda/mixed_patch.cuh"
 
 namespace sorus::hinge::gpu {
-
-// How a block of the backward pass divides its shared memory.
-template <class Real>
-struct BackwardMemory {
-  GradientJob<Real>* jobs;
-  Real* sheet;  // of x, and then of dx
-  Real* dots;   // one for each job; before that, the counters that sort the jobs
-  Real* bins;   // for each tree's first nodes, which most walks share: as many as the patch has columns
-
-  __device__ explicit BackwardMemory(const PatchPlan& plan)
-      : jobs(shared_memory<GradientJob<Real>>()),
-        sheet(reinterpret_cast<Real*>(jobs + padded(plan.walks()))),
-        dots(sheet + plan.x.size),
-        bins(dots + dot_count(plan)) {}
-
-  SORUS_INLINE static int dot_count(const PatchPlan& plan) {
-    return plan.sorts ? kMostPatchWalks + 1 : plan.walks();
-  }
-
-  static int64_t bytes(const PatchPlan& plan) {
-    return padded(plan.walks()) * sizeof(GradientJob<Real>) +
-           (plan.x.size + dot_count(plan) + plan.walks()) * sizeof(Real);
-  }
-};
 
 // By the whole block, with counters that start at zero: numbers the walks so that those of one leaf are
 // consecutive.
@@ -58,7 +33,8 @@ __device__ __forceinline__ void sort_by_leaf(const Patch& patch, const PatchRout
 template <class Weight, class Data, class Real>
 __device__ __forceinline__ void spread_slopes(const Problem<Real>& problem, const PatchPlan& plan,
                                               PackedNodes<Real> packed, const int (&jobs)[kTreesPerThread],
-                                              const Gradients<Real>& gradients) {
+                                              const Gradients<Real>& gradients,
+                                              const Records<Real>& records) {
   const Sizes& sizes = problem.sizes;
   const Patch<Weight, Data> patch(problem, plan);
   const BackwardMemory<Real> memory(plan);
@@ -85,6 +61,12 @@ __device__ __forceinline__ void spread_slopes(const Problem<Real>& problem, cons
 #pragma unroll
     for (int lane = 0; lane < kTreesPerThread; ++lane) {
       if (!patch.has(lane)) continue;
+      if (records) {
+        const GradientJob<Real> job = memory.jobs[padded(jobs[lane])];
+        records.write((patch.first_tree() + patch.tree(lane)) * sizes.samples + patch.sample(), slopes[lane],
+                      abs(job.margin), job.node, job.leaf & (static_cast<uint32_t>(sizes.leaves()) - 1),
+                      static_cast<uint32_t>(channels[lane]));
+      }
       if (gradients.thresholds && nodes[lane] >> plan.column_bits == 0) {
         atomicAdd(memory.bins + (patch.tree(lane) << plan.column_bits) + nodes[lane], -slopes[lane]);
       } else {
@@ -111,11 +93,12 @@ __device__ __forceinline__ void spread_slopes(const Problem<Real>& problem, cons
        [&](int i) { return memory.sheet[share.first_cell + i * share.cell_step]; });
 }
 
-template <class Kind, class Real, class Weight, class Data, int Length, int Chunks>
+template <class Kind, bool kMixed, class Real, class Weight, class Data, int Length, int Chunks>
 __global__ void __launch_bounds__(kMostPatchThreads, 4)
     backward_patches(const __grid_constant__ Problem<Real> problem, const __grid_constant__ PatchPlan plan,
                      PackedNodes<Real> packed, Teams teams, const Vector<Weight, Length>* weights,
-                     const Vector<Data, Length>* grad, Targets<Real> targets) {
+                     const __grid_constant__ Upstream<Real> upstream,
+                     const __grid_constant__ Targets<Real> targets) {
   const Sizes& sizes = problem.sizes;
   const Patch<Weight, Data> patch(problem, plan);
   const BackwardMemory<Real> memory(plan);
@@ -135,7 +118,8 @@ __global__ void __launch_bounds__(kMostPatchThreads, 4)
     const auto place = patch.place(lane);
     if (!plan.sorts) jobs[lane] = place.run * patch.run_rows() + place.row;
     if (!patch.has(lane)) continue;
-    const auto row = static_cast<uint32_t>(place.run * patch.run_stride() + place.row);
+    const auto row = kMixed ? patch.mixed_row(upstream.rows)
+                            : static_cast<uint32_t>(place.run * patch.run_stride() + place.row);
     memory.jobs[padded(jobs[lane])] = {routes.margin[lane], patch.leaf(routes, lane), row, routes.node[lane]};
   }
   __syncthreads();
@@ -145,31 +129,46 @@ __global__ void __launch_bounds__(kMostPatchThreads, 4)
   auto* words = reinterpret_cast<uint4*>(memory.sheet);
   for (int i = threadIdx.x; i < plan.dx.size * sizeof(Real) / sizeof(uint4); i += blockDim.x) words[i] = {};
   const int64_t first_leaf = sizes.weight_row(patch.first_tree(), 0);
-  visit_rows<Chunks>(memory.jobs, memory.dots, patch.walks(), teams, weights + first_leaf * teams.row,
-                     grad + patch.first_walk() * teams.row,
-                     gradients.weights ? gradients.weights + first_leaf * sizes.width : nullptr);
-  if (!gradients.x && !gradients.thresholds) return;
+  weights += first_leaf * teams.row;
+  Real* dweights = gradients.weights ? gradients.weights + first_leaf * sizes.width : nullptr;
+  if constexpr (kMixed) {
+    visit_mixed_rows<Chunks, Real, Weight, Data>(problem, plan, jobs, teams, weights, upstream, dweights,
+                                                 targets.linear);
+  } else {
+    const auto* grad = static_cast<const Vector<Data, Length>*>(upstream.grad.data);
+    visit_rows<Chunks>(memory.jobs, memory.dots, patch.walks(), teams, weights,
+                       grad + patch.first_walk() * teams.row, OwnRows{}, dweights);
+  }
+  if (!gradients.x && !gradients.thresholds && !targets.records) return;
   __syncthreads();
-  spread_slopes<Weight, Data>(problem, plan, packed, jobs, gradients);
+  spread_slopes<Weight, Data>(problem, plan, packed, jobs, gradients, targets.records);
 }
 
-template <class Kind, class Real>
-void backward_by_patches(const Context& context, const Problem<Real>& problem, RealArray<Real> grad,
-                         const Targets<Real>& targets) {
+// Patches record magnitudes, which for leaves of one output still lack their factor; see Records.
+template <class Real>
+__global__ void finish_scales(Sizes sizes, Upstream<Real> upstream, Real* scales) {
+  for (int64_t at = first_item(); at < sizes.walks(); at += item_stride()) {
+    const int64_t tree = at / sizes.samples;
+    scales[at] *= upstream.at(sizes, sizes.start_of(at - tree * sizes.samples, upstream.rows), tree, 0);
+  }
+}
+
+template <class Kind, bool kMixed, class Real>
+void backward_by_patches(const Context& context, const Problem<Real>& problem, const Upstream<Real>& upstream,
+                         const PatchPlan& plan, const Targets<Real>& targets) {
   const Sizes& sizes = problem.sizes;
-  const PatchPlan plan = PatchPlanner(problem, context.device(), Pass::kBackward).plan();
   const bool writes_all_of_dx = plan.zeroes_dx || (plan.dx.size > 0 && plan.groups == 1);
   const Preparation<Real> prepared(context, problem, plan.packs, targets.zeroing(!writes_all_of_dx));
-  const cuda::Grid grid = {plan.blocks, plan.threads(), BackwardMemory<Real>::bytes(plan),
+  const cuda::Grid grid = {plan.blocks, plan.threads(), BackwardMemory<Real>::bytes(plan, kMixed),
                            plan.shared_percent};
 
   dispatch_stored(
-      problem.weights, grad, [&]<class Weight, class Data>(const Weight* weights, const Data* rows) {
+      problem.weights, upstream.grad, [&]<class Weight, class Data>(const Weight* weights, const Data* rows) {
         const auto launch = [&]<int Length, int Chunks>() {
-          cuda::launch(context, backward_patches<Kind, Real, Weight, Data, Length, Chunks>,
+          cuda::launch(context, backward_patches<Kind, kMixed, Real, Weight, Data, Length, Chunks>,
                        prepared.overlapped(grid), problem, plan, prepared.nodes(),
                        Teams(sizes.width / Length), reinterpret_cast<const Vector<Weight, Length>*>(weights),
-                       reinterpret_cast<const Vector<Data, Length>*>(rows), targets);
+                       upstream, targets);
         };
         if constexpr (sizeof(Real) == sizeof(float)) {
           if (fits_vectors(2, sizes.width, weights, rows, targets.weights.data))
@@ -178,6 +177,9 @@ void backward_by_patches(const Context& context, const Problem<Real>& problem, R
         }
         launch.template operator()<1, 1>();
       });
+  if (targets.records && sizes.width == 1)
+    cuda::launch(context, finish_scales<Real>, cuda::grid_over(sizes.walks()), sizes, upstream,
+                 targets.records.scales);
 }
 
 }  // namespace sorus::hinge::gpu

@@ -1,7 +1,7 @@
 // The heart of the backward pass: each walk's row of grad meets its leaf's row of weights.
 #pragma once
 
-#include "hinge/cuda/access.cuh"
+#include "hinge/cuda/mixing.cuh"
 
 namespace sorus::hinge::gpu {
 
@@ -43,12 +43,32 @@ __device__ __forceinline__ Real sum_four(const Real* values, int team_bits) {
   return sum;
 }
 
+// A walk's upstream row is its own row of grad.
+struct OwnRows {
+  static constexpr bool kMixed = false;
+  static constexpr int count = 1;
+  static constexpr int64_t stride = 0;
+  static constexpr int dots_pitch = 0;
+};
+
+// Or it is a mix of up to kQuad of its sample's rows, each of which has its own dot products.
+template <class Real>
+struct MixedRows {
+  static constexpr bool kMixed = true;
+  int count;
+  int64_t stride;  // in vectors
+  int dots_pitch;
+  const Real* coefficients;  // [tree][kQuad]
+  int depth;
+};
+
 // By the whole block: adds the jobs' rows to `dweights`, unless that is null, and sets `dots` to their dot
 // products with the weights. A team takes consecutive jobs, and adds those of one leaf in one go.
-template <int Chunks, class Real, class Weight, class Data, int Length>
+template <int Chunks, class Real, class Weight, class Data, int Length, class Rows>
 __device__ __forceinline__ void visit_rows(const GradientJob<Real>* jobs, Real* dots, int count, Teams teams,
                                            const Vector<Weight, Length>* weights,
-                                           const Vector<Data, Length>* grad, Real* dweights) {
+                                           const Vector<Data, Length>* grad, const Rows& rows,
+                                           Real* dweights) {
   using Sum = Vector<Real, Length>;
   using cuda::kWarp;
   constexpr int kRows = 4;  // in flight
@@ -63,7 +83,6 @@ __device__ __forceinline__ void visit_rows(const GradientJob<Real>* jobs, Real* 
 #pragma unroll 1
   for (int column = member; column - member < teams.row; column += Chunks * kWarp) {
     const auto in_row = [&](int chunk) { return column + chunk * kWarp < teams.row; };
-    const void* own_grad = grad + column;
     const void* own_weights = weights + column;
     const void* own_sums = reinterpret_cast<Sum*>(dweights) + column;
     uint32_t leaf = jobs[padded(smaller(begin, count - 1))].leaf;
@@ -78,44 +97,68 @@ __device__ __forceinline__ void visit_rows(const GradientJob<Real>* jobs, Real* 
 #pragma unroll 1
     for (int first = begin; first < begin + steps; first += kRows) {
       const GradientJob<Real>* own = jobs + padded(first);
-      Vector<Data, Length> upstream[kRows][Chunks] = {};
       Vector<Weight, Length> leaves[kRows][Chunks] = {};
       GradientJob<Real> taken[kRows];
 #pragma unroll
       for (int i = 0; i < kRows; ++i) {
         taken[i] = {0, i > 0 ? taken[i - 1].leaf : leaf, 0, 0};
         if (first + i < count) taken[i] = own[i];
-        const auto* from_grad =
-            at_row<const Vector<Data, Length>>(own_grad, taken[i].row, teams.row * sizeof(*grad));
-        const auto* from_leaf =
+        const auto* from =
             at_row<const Vector<Weight, Length>>(own_weights, taken[i].leaf, teams.row * sizeof(*weights));
 #pragma unroll
         for (int chunk = 0; chunk < Chunks; ++chunk) {
-          if (first + i < count && in_row(chunk))
-            upstream[i][chunk] = load_streaming(from_grad + chunk * kWarp);
-          if (in_row(chunk)) leaves[i][chunk] = load_constant(from_leaf + chunk * kWarp);
+          if (in_row(chunk)) leaves[i][chunk] = load_constant(from + chunk * kWarp);
         }
       }
-      Real products[kRows] = {};
+
+      Sum upstream[kRows][Chunks] = {};
+      const Vector<Data, Length>* own_grad = grad + column;
+#pragma unroll 1
+      for (int source = 0; source < rows.count; ++source, own_grad += rows.stride) {
+        Vector<Data, Length> loaded[kRows][Chunks] = {};
+#pragma unroll
+        for (int i = 0; i < kRows; ++i) {
+          const auto* from =
+              at_row<const Vector<Data, Length>>(own_grad, taken[i].row, teams.row * sizeof(*grad));
+#pragma unroll
+          for (int chunk = 0; chunk < Chunks; ++chunk) {
+            if (first + i < count && in_row(chunk))
+              loaded[i][chunk] =
+                  Rows::kMixed ? load_constant(from + chunk * kWarp) : load_streaming(from + chunk * kWarp);
+          }
+        }
+        Real products[kRows] = {};
+#pragma unroll
+        for (int i = 0; i < kRows; ++i) {
+          [[maybe_unused]] Real coefficient = 0;
+          if constexpr (Rows::kMixed) {
+            if (first + i < count)
+              coefficient = rows.coefficients[(taken[i].leaf >> rows.depth) * kQuad + source];
+          }
+#pragma unroll
+          for (int k = 0; k < Chunks * Length; ++k) {
+            const auto value = Real(loaded[i][k / Length].of[k % Length]);
+            Real& mixed = upstream[i][k / Length].of[k % Length];
+            mixed = Rows::kMixed ? mixed + coefficient * value : value;
+            products[i] += Real(leaves[i][k / Length].of[k % Length]) * value;
+          }
+        }
+        const Real dot = sum_four(products, teams.bits);
+        Real* own_dot = dots + source * rows.dots_pitch + first + member;
+        if (member < kRows && first + member < count) *own_dot = column == member ? dot : *own_dot + dot;
+      }
+
 #pragma unroll
       for (int i = 0; i < kRows; ++i) {
         const bool is_new = taken[i].leaf != leaf;
         flush_if(is_new);
         leaf = taken[i].leaf;
 #pragma unroll
-        for (int chunk = 0; chunk < Chunks; ++chunk) {
-#pragma unroll
-          for (int j = 0; j < Length; ++j) {
-            const auto value = Real(upstream[i][chunk].of[j]);
-            Real& sum = sums[chunk].of[j];
-            sum = (is_new ? 0 : sum) + abs(taken[i].margin) * value;
-            products[i] += Real(leaves[i][chunk].of[j]) * value;
-          }
+        for (int k = 0; k < Chunks * Length; ++k) {
+          Real& sum = sums[k / Length].of[k % Length];
+          sum = (is_new ? 0 : sum) + abs(taken[i].margin) * upstream[i][k / Length].of[k % Length];
         }
       }
-      const Real dot = sum_four(products, teams.bits);
-      const int job = first + member;
-      if (member < kRows && job < count) dots[job] = column == member ? dot : dots[job] + dot;
     }
     flush_if(begin < count);
   }

@@ -1,59 +1,12 @@
 // The backward pass for leaves of one output: one kernel walks a tile and sums all three gradients on chip.
 #pragma once
 
+#include "hinge/cuda/bins.cuh"
 #include "hinge/cuda/forward_tiles.cuh"
 #include "hinge/cuda/gradients.cuh"
+#include "hinge/cuda/mixed_tile.cuh"
 
 namespace sorus::hinge::gpu {
-
-// A warp's own sums for the first slots of one tree's thresholds or weights; later slots, which few walks
-// share, go straight to memory. Lanes that hit one address take turns, so a very few slots get four bins
-// each.
-template <class Real, int Runs>
-class Bins {
- public:
-  static constexpr int kCount = Runs * kWarp;
-
-  __device__ Bins(Real* bins, int64_t slots)
-      : bins_(bins), copy_bits_(8 * slots <= kCount ? 2 : 0), holds_all_(slots <= kCount) {
-#pragma unroll
-    for (int run = 0; run < Runs; ++run) bins[run * kWarp + lane()] = 0;
-  }
-
-  // Adds the values of the first `runs` of this lane's walks to `totals`.
-  __device__ __forceinline__ void add(Real* totals, const uint32_t (&slots)[Runs], const Real (&values)[Runs],
-                                      int runs) const {
-    const SharedArray<Real> own(bins_ + (lane() & ((1 << copy_bits_) - 1)));
-    totals = opaque(totals);
-    if (!holds_all_) {
-#pragma unroll
-      for (int run = 0; run < Runs; ++run)
-        add_if(run < runs && slots[run] >= kCount, totals + slots[run], values[run]);
-    }
-    __syncwarp();
-#pragma unroll
-    for (int run = 0; run < Runs; ++run) {
-      if (run < runs && slots[run] < kCount) atomicAdd(own.row(slots[run], 1 << copy_bits_), values[run]);
-    }
-    __syncwarp();
-    Real sums[Runs];
-#pragma unroll
-    for (int run = 0; run < Runs; ++run) {
-      sums[run] = bins_[run * kWarp + lane()];
-      bins_[run * kWarp + lane()] = 0;
-    }
-#pragma unroll
-    for (int run = 0; run < Runs; ++run)
-      add_if(sums[run] != 0, totals + ((run * kWarp + lane()) >> copy_bits_), sums[run]);
-  }
-
- private:
-  __device__ static unsigned lane() { return threadIdx.x % kWarp; }
-
-  Real* bins_;
-  int copy_bits_;
-  bool holds_all_;
-};
 
 // Writes a tile's gradient of x, or adds it if other blocks have the same samples.
 template <class Real, int Runs>
@@ -80,11 +33,13 @@ __device__ void emit_tile(const Tile<Real, Runs>& tile, const Sizes& sizes, Real
        [&](int i) { return sums[threadIdx.x + i * blockDim.x]; });
 }
 
-template <class Kind, class Real, int Runs>
+template <class Kind, bool kMixed, class Real, int Runs>
 __global__ void __launch_bounds__(1024)
     backward_tiles(const __grid_constant__ Problem<Real> problem, PackedNodes<Real> packed, TileGrid grid,
-                   RealArray<Real> grad, Targets<Real> targets) {
+                   const __grid_constant__ Upstream<Real> source,
+                   const __grid_constant__ Targets<Real> targets) {
   const Sizes& sizes = problem.sizes;
+  const RealArray<Real>& grad = source.grad;
   const Gradients<Real> gradients = targets.of_block(grid.groups);
   const Tile<Real, Runs> tile(sizes, grid, shared_memory<Real>());
   constexpr int kPitch = staged_pitch(tile.kSamples);
@@ -98,11 +53,13 @@ __global__ void __launch_bounds__(1024)
   const SharedArray<Real> own_dx(dx_sums + tile.lane());
   const int own_runs = (tile.count() - tile.lane() + kWarp - 1) / kWarp;
   for (Real* sum = dx_sums + threadIdx.x; sum < all_bins; sum += blockDim.x) *sum = 0;
+  const MixedTile<Real, Runs> mixed(sizes, source, staged);
+  if constexpr (kMixed) mixed.load(tile);
   tile.load(problem.x);
   cuda::wait_for_last_kernel();
 
   OrdinalWatch<Kind> watch;
-  const auto add_tree = [&](int64_t tree, const Real(&upstream)[Runs]) {
+  const auto add_tree = [&](int64_t tree, Real(&upstream)[Runs]) {
     const auto nodes = packed.of_tree(tree);
     const auto routes = tile.template route<Kind, Keep::kNode>(sizes.depth, nodes);
     watch.see(problem, routes, [&](int) { return tree; });
@@ -112,8 +69,24 @@ __global__ void __launch_bounds__(1024)
     Real leaves[Runs];
     load_leaves(problem, tree, routes, leaves);
     Real values[Runs];
+    if constexpr (kMixed) {
+#pragma unroll
+      for (int run = 0; run < Runs; ++run)
+        values[run] = run < own_runs ? abs(routes.margin[run]) * leaves[run] : 0;
+      mixed.pull(tree, values, upstream,
+                 targets.linear.copy_for(blockIdx.x / static_cast<unsigned>(grid.groups)));
+    }
 #pragma unroll
     for (int run = 0; run < Runs; ++run) values[run] = abs(routes.margin[run]) * upstream[run];
+    if (targets.records) {
+#pragma unroll
+      for (int run = 0; run < Runs; ++run) {
+        if (run >= own_runs) break;
+        targets.records.write(tree * sizes.samples + tile.first() + tile.column(run),
+                              slope_of(routes.margin[run], leaves[run] * upstream[run]), values[run],
+                              routes.node[run], routes.leaf[run], channels[run]);
+      }
+    }
     if (gradients.weights)
       leaf_bins.add(gradients.weights + sizes.weight_row(tree, 0), routes.leaf, values, own_runs);
 #pragma unroll
@@ -129,7 +102,9 @@ __global__ void __launch_bounds__(1024)
   };
   Real upstream[Runs];
 
-  if (sizes.positions > 1) {
+  if constexpr (kMixed) {
+    for (int i = tile.warp(); i < tile.trees(); i += tile.warps()) add_tree(tile.first_tree() + i, upstream);
+  } else if (sizes.positions > 1) {
     const auto starts = tile.first_walks(sizes);
     for (int i = tile.warp(); i < tile.trees(); i += tile.warps()) {
       grad.with_type([&](const auto* typed) {
@@ -172,21 +147,14 @@ __global__ void __launch_bounds__(1024)
   if (gradients.x) emit_tile(tile, sizes, dx_sums, gradients.x, grid.groups > 1);
 }
 
-// False if tiles do not suit the problem.
-template <class Kind, class Real>
-bool try_backward_by_tiles(const Context& context, const Problem<Real>& problem, RealArray<Real> grad,
-                           const Targets<Real>& targets) {
-  const Sizes& sizes = problem.sizes;
-  const TilePlan plan =
-      plan_tiles<Real>(sizes, context.device(),
-                       {targets.x.data ? 2 : 1, sizes.positions == 1, 2 * kWarp, kTuning.tile_threads});
-  if (plan.runs == 0) return false;
+template <class Kind, bool kMixed, class Real>
+void backward_by_tiles(const Context& context, const Problem<Real>& problem, const Upstream<Real>& upstream,
+                       const TilePlan& plan, const Targets<Real>& targets) {
   const Preparation<Real> prepared(context, problem, true, targets.zeroing(plan.tiles.groups > 1));
   dispatch_runs<Real>(plan, [&](auto runs) {
-    cuda::launch(context, backward_tiles<Kind, Real, runs>, prepared.overlapped(plan.grid), problem,
-                 prepared.nodes(), plan.tiles, grad, targets);
+    cuda::launch(context, backward_tiles<Kind, kMixed, Real, runs>, prepared.overlapped(plan.grid), problem,
+                 prepared.nodes(), plan.tiles, upstream, targets);
   });
-  return true;
 }
 
 }  // namespace sorus::hinge::gpu

@@ -16,6 +16,34 @@ __device__ __forceinline__ void load_leaves(const Problem<Real>& problem, int64_
   });
 }
 
+// By one warp: a tree's outputs for the tile.
+template <class Kind, class Real, int Runs>
+__device__ __forceinline__ void tree_outputs(const Problem<Real>& problem, PackedNodes<Real> packed,
+                                             const Tile<Real, Runs>& tile, int64_t tree,
+                                             OrdinalWatch<Kind>& watch, Real (&values)[Runs]) {
+  const uint2 ahead = tile.prefetch(problem, packed, tree + tile.warps());
+  const auto routes = tile.template route<Kind, Keep::kMagnitude>(problem.sizes.depth, packed.of_tree(tree));
+  watch.see(problem, routes, [&](int) { return tree; });
+  load_leaves(problem, tree, routes, values);
+#pragma unroll
+  for (int run = 0; run < Runs; ++run) values[run] *= routes.margin[run];
+  tile.keep(ahead, problem);
+}
+
+// By the whole block: those of up to kStagedTrees trees, into shared memory.
+template <class Kind, class Real, int Runs>
+__device__ __forceinline__ void stage_outputs(const Problem<Real>& problem, PackedNodes<Real> packed,
+                                              const Tile<Real, Runs>& tile, int64_t first_tree, int trees,
+                                              OrdinalWatch<Kind>& watch, Real* staged) {
+  for (int i = tile.warp(); i < trees; i += tile.warps()) {
+    Real values[Runs];
+    tree_outputs(problem, packed, tile, first_tree + i, watch, values);
+#pragma unroll
+    for (int run = 0; run < Runs; ++run)
+      staged[i * staged_pitch(tile.kSamples) + tile.column(run)] = values[run];
+  }
+}
+
 template <class Kind, class Real, int Runs>
 __global__ void __launch_bounds__(1024)
     forward_tiles(const __grid_constant__ Problem<Real> problem, PackedNodes<Real> packed, TileGrid grid,
@@ -27,21 +55,12 @@ __global__ void __launch_bounds__(1024)
   tile.load(problem.x);
   cuda::wait_for_last_kernel();
   OrdinalWatch<Kind> watch;
-  const auto outputs_of = [&](int64_t tree, Real(&values)[Runs]) {
-    const uint2 ahead = tile.prefetch(problem, packed, tree + tile.warps());
-    const auto routes = tile.template route<Kind, Keep::kMagnitude>(sizes.depth, packed.of_tree(tree));
-    watch.see(problem, routes, [&](int) { return tree; });
-    load_leaves(problem, tree, routes, values);
-#pragma unroll
-    for (int run = 0; run < Runs; ++run) values[run] *= routes.margin[run];
-    tile.keep(ahead, problem);
-  };
-  Real values[Runs];
 
   if (sizes.positions > 1) {
     const auto starts = tile.first_walks(sizes);
     for (int i = tile.warp(); i < tile.trees(); i += tile.warps()) {
-      outputs_of(tile.first_tree() + i, values);
+      Real values[Runs];
+      tree_outputs(problem, packed, tile, tile.first_tree() + i, watch, values);
       y.with_type([&](auto* typed) {
         typed += (tile.first_tree() + i) * sizes.positions;
 #pragma unroll
@@ -55,11 +74,7 @@ __global__ void __launch_bounds__(1024)
 
   for (int first = 0; first < tile.trees(); first += kStagedTrees) {
     const int trees = smaller(tile.trees() - first, kStagedTrees);
-    for (int i = tile.warp(); i < trees; i += tile.warps()) {
-      outputs_of(tile.first_tree() + first + i, values);
-#pragma unroll
-      for (int run = 0; run < Runs; ++run) staged[i * kPitch + tile.column(run)] = values[run];
-    }
+    stage_outputs(problem, packed, tile, tile.first_tree() + first, trees, watch, staged);
     __syncthreads();
     if (tile.lane() < trees) {
       y.with_type([&](auto* typed) {

@@ -9,6 +9,9 @@ template <class Kind>
 void forward(const Context& context);
 
 template <class Kind>
+void linear_forward(const Context& context);
+
+template <class Kind>
 void backward(const Context& context);
 
 }  // namespace sorus::hinge::gpu

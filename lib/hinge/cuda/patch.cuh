@@ -40,6 +40,8 @@ class Patch {
 
   __device__ int64_t first_tree() const { return first_tree_; }
   __device__ int64_t first_sample() const { return first_sample_; }
+  __device__ int trees() const { return trees_; }
+  __device__ unsigned group() const { return blockIdx.x % static_cast<unsigned>(plan_.groups); }
   __device__ int samples() const { return count_; }
   __device__ int64_t first_walk() const { return first_walk_; }
   __device__ int walks() const { return trees_ * count_; }
@@ -69,6 +71,12 @@ class Patch {
     if (!plan_.whole_items) return {tree(lane), column()};
     const int item = item_of(column());
     return {item, (tree(lane) - item) * positions() + column()};
+  }
+
+  // This thread's row in a tensor with `rows` in place of the trees, counted from the patch's first.
+  __device__ uint32_t mixed_row(int64_t rows) const {
+    return column() +
+           (plan_.whole_items ? item_of(column()) * positions() * static_cast<uint32_t>(rows - 1) : 0);
   }
 
   // A thread's share in moving a sheet: every step-th channel of one sample.

@@ -47,15 +47,22 @@ struct PatchPlan {
 
   int threads() const { return 1 << thread_bits; }
   SORUS_INLINE int walks() const { return trees << column_bits; }
+  SORUS_INLINE int warps_per_tree() const { return larger(1, (1 << column_bits) / cuda::kWarp); }
 };
 
-enum class Pass { kForward, kBackward };
+enum class Pass { kForward, kLinearForward, kBackward, kLinearBackward };
 
 template <class Real>
 class PatchPlanner {
  public:
-  PatchPlanner(const Problem<Real>& problem, const SorusDeviceInfo& device, Pass pass)
-      : x_(problem.x), sizes_(problem.sizes), device_(device), pass_(pass), walks_(walks_of_patch()) {}
+  // `outputs` are those of a linear layer.
+  PatchPlanner(const Problem<Real>& problem, const SorusDeviceInfo& device, Pass pass, int64_t outputs = 0)
+      : x_(problem.x),
+        sizes_(problem.sizes),
+        device_(device),
+        pass_(pass),
+        outputs_(outputs),
+        walks_(walks_of_patch()) {}
 
   PatchPlan plan() const {
     const bool sorts = should_sort();
@@ -89,16 +96,24 @@ class PatchPlanner {
     return std::bit_width(static_cast<uint64_t>(larger<int64_t>(value, 1))) - 1;
   }
 
+  bool is_backward() const { return pass_ == Pass::kBackward || pass_ == Pass::kLinearBackward; }
+
   int64_t walks_of_patch() const {
+    const int64_t share = sizes_.walks() / (kTuning.patches_per_processor * device_.processors);
+    if (pass_ == Pass::kLinearForward) {
+      const int64_t fewest = smaller(kTuning.fewest_mixed_products / sizes_.width / outputs_, sizes_.trees);
+      const int64_t walks = round_up(std::max({share, fewest, int64_t{1}}), kTreesPerThread);
+      // A patch's elements of y are numbered in 31 bits.
+      return std::min({walks, int64_t{kMostPatchWalks}, kMostRows / 2 / sizes_.width * kTreesPerThread});
+    }
     const int64_t fewest =
         std::clamp<int64_t>(kTuning.fewest_patch_outputs / larger<int64_t>(sizes_.width, 1), 1, 128);
-    return std::clamp<int64_t>(sizes_.walks() / (kTuning.patches_per_processor * device_.processors), fewest,
-                               kMostPatchWalks);
+    return std::clamp<int64_t>(share, fewest, kMostPatchWalks);
   }
 
   bool should_sort() const {
     const bool is_image = sizes_.positions >= kTuning.positions_of_image;
-    return pass_ == Pass::kBackward && kTreesPerThread * sizes_.leaves() <= walks_ &&
+    return is_backward() && kTreesPerThread * sizes_.leaves() <= walks_ &&
            sizes_.walks() >= kTuning.walks_to_sort &&
            sizes_.width >= (is_image ? kTuning.image_width_to_sort : kTuning.table_width_to_sort);
   }
@@ -106,6 +121,8 @@ class PatchPlanner {
   // Such that the rows that are adjacent in y make some hundreds of elements: in an image they run along
   // the samples, and in a table along the trees.
   int64_t usual_trees() const {
+    if (pass_ == Pass::kLinearForward) return larger(kTuning.mixed_trees, 16 * outputs_);
+    if (pass_ == Pass::kLinearBackward) return kTuning.mixed_backward_trees;
     if (sizes_.positions > 1) return std::clamp<int64_t>(2 * sizes_.width, 8, 32);
     if (pass_ == Pass::kBackward) return 64;
     return sizes_.width < 16 ? 128 : 32;
@@ -113,7 +130,8 @@ class PatchPlanner {
 
   int widest_column_bits(int64_t trees) const {
     return std::min({floor_log2(walks_ / smaller(round_up(sizes_.trees, kTreesPerThread), trees)),
-                     floor_log2(2 * sizes_.samples - 1), floor_log2(kMostRows / sizes_.trees)});
+                     floor_log2(2 * sizes_.samples - 1),
+                     floor_log2(kMostRows / larger(sizes_.trees, outputs_))});
   }
 
   PatchPlan shaped(int column_bits) const {
@@ -135,9 +153,10 @@ class PatchPlanner {
 
   bool is_along_channels() const { return x_.has_closer_channels() || sizes_.samples == 1; }
   int64_t column_bytes() const { return (sizes_.channels + 4) * int64_t{sizeof(Real)}; }  // with padding
-  // The backward pass keeps a little over six reals' worth for each walk.
+  // The backward pass keeps a little over six reals' worth for each walk, and eight more with a linear layer.
   int64_t sheet_room() const {
-    return device_.shared_memory_bytes - 13 * kMostPatchWalks * int64_t{sizeof(Real)} / 2;
+    return device_.shared_memory_bytes - (outputs_ > 0 || pass_ == Pass::kLinearBackward ? 29 : 13) *
+                                             kMostPatchWalks * int64_t{sizeof(Real)} / 2;
   }
 
   // A read in place fetches a whole sector for one feature. And the thin patches that sheets
@@ -145,7 +164,7 @@ class PatchPlanner {
   bool sheet_pays(const PatchPlan& plan) const {
     const int64_t features_per_sector = is_along_channels() ? 8 : smaller(plan.span, 8);
     return sizes_.channels <= int64_t{plan.trees} * sizes_.depth * features_per_sector ||
-           (pass_ == Pass::kBackward && sizes_.positions == 1 && plan.groups == 1 &&
+           (is_backward() && sizes_.positions == 1 && plan.groups == 1 &&
             column_bytes() <= kTuning.sheet_bytes);
   }
 
@@ -168,6 +187,7 @@ class PatchPlanner {
   const Sizes& sizes_;
   const SorusDeviceInfo& device_;
   Pass pass_;
+  int64_t outputs_;
   int64_t walks_;  // that a patch should have, about
 };
 

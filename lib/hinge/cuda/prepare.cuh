@@ -34,11 +34,13 @@ struct Zeroing {
     int64_t count;
   };
 
-  Range ranges[3];
+  Range ranges[4];
 
   // Enough threads to keep memory busy.
   int64_t threads() const {
-    return divide_up(ranges[0].count + ranges[1].count + ranges[2].count, 64 / sizeof(Real));
+    int64_t count = 0;
+    for (const Range& range : ranges) count += range.count;
+    return divide_up(count, 64 / sizeof(Real));
   }
 
   __device__ void run() const {

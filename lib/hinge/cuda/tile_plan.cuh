@@ -12,6 +12,7 @@ struct TileNeeds {
   bool staged;       // whether it transposes through kStagedTrees rows
   int64_t per_warp;  // for each run of the tile
   int threads;
+  int64_t outputs = 0;  // of a linear layer: each has a row of samples and a coefficient for each staged tree
 };
 
 struct TilePlan {
@@ -32,7 +33,8 @@ TilePlan plan_tiles(const Sizes& sizes, const SorusDeviceInfo& device, TileNeeds
   const auto shared_bytes = [&](int runs, int threads) {
     return int64_t{sizeof(Real)} *
            (needs.tiles * sizes.channels * runs * kWarp + needs.per_warp * runs * threads / kWarp +
-            (needs.staged ? kStagedTrees * staged_pitch(runs * kWarp) : 0));
+            needs.outputs * runs * kWarp +
+            (needs.staged ? kStagedTrees * (staged_pitch(runs * kWarp) + needs.outputs) : 0));
   };
   int threads = needs.threads;
   int runs = sizeof(Real) == sizeof(float) ? 4 : 1;

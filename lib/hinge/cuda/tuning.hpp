@@ -46,6 +46,20 @@ struct Tuning {
   int64_t hot_slots = 32;
   int64_t copy_bytes = 2 << 20;
   int64_t most_copies = 256;
+
+  // With a linear layer, a patch takes at least this many trees if there are as many, so as to spare copies
+  // of y; and no patch is split that multiplies fewer numbers than this.
+  int64_t mixed_trees = 256;
+  int64_t fewest_mixed_products = 32768;
+  int64_t mixed_backward_trees = 32;
+  int64_t coefficient_bytes = 8 << 10;
+
+  // A deterministic call takes its batch in parts of about this many walks, which bounds its scratch.
+  int64_t recorded_walks = 36 << 20;
+  int64_t ordered_samples_per_copy = 1024;
+  int64_t ordered_warps = 8192;  // enough to fill the card
+  int64_t ordered_trees_per_copy = 128;
+  int64_t ordered_bin_bytes = 8 << 10;  // that a warp keeps in shared memory
 };
 
 inline constexpr Tuning kTuning;

@@ -142,6 +142,10 @@ struct RealArray {
     visit(static_cast<Real*>(data));
   }
 
+  RealArray advanced(int64_t count) const {
+    return {static_cast<char*>(data) + count * size_of(dtype), dtype};
+  }
+
   SORUS_INLINE Real operator[](int64_t at) const {
     if constexpr (std::is_same_v<Real, float>) {
       if (dtype.bits == 16) {

@@ -48,6 +48,7 @@ inline Extents extents_of(const SorusShape& shape) { return {shape.shape, static
 
 class Tensor {
  public:
+  Tensor() : Tensor(kAbsent, "", 0) {}
   Tensor(const SorusView& view, const char* name, uint32_t call_flags)
       : view_(&view), name_(name), call_flags_(call_flags) {}
 
@@ -102,6 +103,8 @@ class Tensor {
   }
 
  private:
+  static constexpr SorusView kAbsent = {nullptr, nullptr, nullptr, 0, {}, -1};
+
   const SorusView* view_;
   const char* name_;
   uint32_t call_flags_;

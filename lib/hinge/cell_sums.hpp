@@ -1,0 +1,94 @@
+// The rows that the walks of one cell add up to, for primitives::segment_sum.
+#pragma once
+
+#include "hinge/cells.hpp"
+
+namespace sorus::hinge {
+
+// Where the sums go: one after another or, given the keys, onto their cells of a dense gradient.
+template <class Real>
+struct CellOutput {
+  RealArray<Real> values;
+  primitives::KeyArray keys;
+  int64_t width;
+
+  template <int kCount>
+  SORUS_INLINE void write(int64_t run, int64_t item, int64_t column,
+                          primitives::Sums<Real, kCount> sums) const {
+    if (keys.data) {
+      using Row = primitives::Vector<Real, kCount>;
+      Real* cell = static_cast<Real*>(values.data) + static_cast<int64_t>(keys[item]) * width + column;
+      return (Row::load(cell) + primitives::narrow<Real>(sums)).store(cell);
+    }
+    values.with_type([&]<class Stored>(Stored* typed) {
+      primitives::narrow<Stored>(sums).store(typed + run * width + column);
+    });
+  }
+};
+
+// Rows of one number, which the records hold.
+template <class Real>
+struct RecordedRows : CellOutput<Real> {
+  using Element = Real;
+  Cells<Real> cells;
+
+  template <int kCount>
+  SORUS_INLINE primitives::Vector<Real, kCount> read(primitives::Position position,
+                                                     int64_t /*column*/) const {
+    const Records<Real>& records = cells.records;
+    const Real value = cells.which == kDWeights ? records.scales[position]
+                       : cells.which == kDx     ? records.slopes[cells.entry(position).record]
+                                                : -records.slopes[position];
+    return {value};
+  }
+};
+
+// Longer rows, of a leaf's gradient: a walk's upstream row times its magnitude.
+template <class Data, bool kMixed>
+struct ScaledRows : CellOutput<Computed<Data>> {
+  using Element = Computed<Data>;
+  Cells<Element> cells;
+  Upstream<Element> upstream;
+
+  template <int kCount>
+  SORUS_INLINE primitives::Vector<Element, kCount> read(primitives::Position position, int64_t column) const {
+    using Row = primitives::Vector<Element, kCount>;
+    const Sizes& sizes = cells.sizes;
+    const auto [tree, sample] = cells.by_length(position);
+    const auto [item, place] = cells.by_positions(sample);
+    const auto grad_row = [&, item = item, place = place](int64_t row) {
+      const int64_t at = ((item * upstream.rows + row) * sizes.positions + place) * sizes.width + column;
+      const auto stored =
+          primitives::Vector<Data, kCount>::load(static_cast<const Data*>(upstream.grad.data) + at);
+      return Row::of([&](int i) { return Element(stored.at[i]); });
+    };
+    Row mixed = kMixed ? Row{} : grad_row(tree);
+    if constexpr (kMixed) {
+      for (int64_t row = 0; row < upstream.rows; ++row) {
+        const Element coefficient = upstream.linear[row * sizes.trees + tree];
+        const Row next = grad_row(row);
+        mixed = Row::of([&](int i) { return mixed.at[i] + coefficient * next.at[i]; });
+      }
+    }
+    const Element scale = cells.records.scales[position];
+    return Row::of([&](int i) { return scale * mixed.at[i]; });
+  }
+};
+
+// Sums each group into `values`: onto its cell if that is the dense gradient, and otherwise in order.
+template <class Device, class Real>
+void sum_cells(const Context& context, const GroupedCells<Device, Real>& grouped,
+               const Upstream<Real>& upstream, RealArray<Real> values, bool is_dense) {
+  const Cells<Real>& cells = grouped.cells();
+  const primitives::Runs& runs = grouped.runs();
+  const int64_t width = cells.which == kDWeights ? cells.sizes.width : 1;
+  const CellOutput<Real> output = {values, is_dense ? runs.keys : primitives::KeyArray{}, width};
+  if (width == 1) return segment_sum(Device{}, context, runs, RecordedRows<Real>{output, cells}, false);
+  upstream.grad.with_type([&]<class Data>(const Data* /*grad*/) {
+    if (upstream.is_mixed)
+      return segment_sum(Device{}, context, runs, ScaledRows<Data, true>{output, cells, upstream}, true);
+    segment_sum(Device{}, context, runs, ScaledRows<Data, false>{output, cells, upstream}, true);
+  });
+}
+
+}  // namespace sorus::hinge
