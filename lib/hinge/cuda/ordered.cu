@@ -4,8 +4,6 @@
 
 #include <cub/block/block_reduce.cuh>
 
-#include "primitives/cuda/loops.cuh"
-
 #include "hinge/cell_sums.hpp"
 
 namespace sorus::hinge::gpu {
@@ -51,7 +49,7 @@ struct SlotTerms {
 
 // A warp has one tree and one copy. Its additions to a slot are ordered by the barrier between them.
 template <class Real>
-__global__ void __launch_bounds__(kSlotWarps* kWarp) add_to_slots(Sizes sizes, SlotTerms<Real> terms) {
+__global__ void __launch_bounds__(kSlotWarps* kWarp) sum_slots(Sizes sizes, SlotTerms<Real> terms) {
   constexpr int kInFlight = 4;
   const int lane = threadIdx.x % kWarp;
   const int64_t owner = first_item() / kWarp;
@@ -104,7 +102,7 @@ void add_to_slots(const Context& context, const Sizes& sizes, const uint32_t* sl
                                  target};
   const cuda::Grid grid = {divide_up(sizes.trees * target.copies, kSlotWarps), kSlotWarps * kWarp,
                            int64_t{sizeof(Real)} * kSlotWarps * terms.bins};
-  cuda::launch(context, add_to_slots<Real>, grid, sizes, terms);
+  cuda::launch(context, sum_slots<Real>, grid, sizes, terms);
 }
 
 // A block is a warp, and a thread has one sample and one copy. With a sheet of [channel][sample] it sums
@@ -207,8 +205,8 @@ int Ordered<Real>::copies_of(Gradient which, const Sizes& sizes) {
 }
 
 template <class Real>
-void Ordered<Real>::add_records(const Context& context, const Sizes& sizes, const Upstream<Real>& upstream,
-                                const Targets<Real>& targets) {
+void Ordered<Real>::add_records(const Context& context, const Sizes& sizes,
+                                const Upstream<Real>& /*upstream*/, const Targets<Real>& targets) {
   const Records<Real>& records = targets.records;
   add_to_slots<Real>(context, sizes, records.nodes, records.slopes, -1, sizes.nodes, targets.thresholds);
   if (targets.x.data) {
@@ -221,8 +219,7 @@ void Ordered<Real>::add_records(const Context& context, const Sizes& sizes, cons
   if (sizes.width == 1) {
     add_to_slots<Real>(context, sizes, records.leaves, records.scales, 1, sizes.leaves(), targets.weights);
   } else if (targets.weights.count > 0) {
-    const GroupedCells<primitives::Gpu, Real> grouped(context, {kDWeights, sizes, records});
-    sum_cells(context, grouped, upstream, {targets.weights.data, dtype_of<Real>()}, true);
+    fail(SORUS_ERROR_DEVICE, "deterministic gradients of leaves of ", sizes.width, " outputs need the CPU");
   }
 }
 
