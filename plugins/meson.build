@@ -14,8 +14,9 @@ plugin_sources = {
     'sparse/cpu/simple_steps.cpp',
     'sparse/plugin.cpp',
   ),
+  'points': files('points/cpu/flex.cpp', 'points/cpu/knn.cpp', 'points/cpu/pool.cpp', 'points/plugin.cpp'),
 }
-plugins_with_primitives = ['tree', 'fern', 'sort', 'sparse']
+plugins_with_primitives = ['tree', 'fern', 'sort', 'sparse', 'points']
 
 has_cuda = add_languages('cuda', required: get_option('cuda'), native: false)
 cuda_dep = declare_dependency()
@@ -55,5 +56,12 @@ cuda_dep = declare_dependency(
 plugin_sources += {
   'tree': plugin_sources['tree'] + files('tree/backward.cu', 'tree/kernels.cu', 'tree/linear_kernels.cu'),
   'fern': plugin_sources['fern'] + files('fern/backward.cu', 'fern/kernels.cu', 'fern/linear_kernels.cu'),
+  'points': plugin_sources['points'] + files(
+    'points/cuda/copy.cu',
+    'points/cuda/flex.cu',
+    'points/cuda/knn.cu',
+    'points/cuda/pool.cu',
+    'points/cuda/pool_backward.cu',
+  ),
   'cuda': files('cuda/copy.cu', 'cuda/device.cpp', 'cuda/memory.cpp', 'cuda/plugin.cpp'),
 }

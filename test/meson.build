@@ -24,6 +24,7 @@ support = static_library(
   'hinge/sparse_result.cpp',
   'sort/oracle.cpp',
   'sort/trial.cpp',
+  'points/oracle.cpp',
   dependencies: test_dep,
   override_options: quick_to_run,
 )
@@ -77,6 +78,18 @@ suites = {
       'sort/cases.cpp',
       'sort/primitives.cpp',
       'sort/worked_examples.cpp',
+    ),
+  },
+}
+suites += {
+  'points': {
+    'devices': ['cpu', 'cuda'],
+    'sources': files(
+      'points/arguments.cpp',
+      'points/flex.cpp',
+      'points/knn.cpp',
+      'points/pool.cpp',
+      'points/worked_examples.cpp',
     ),
   },
 }

@@ -26,6 +26,7 @@ if get_option('python')
     'sorus/_sparse.py',
     'sorus/_sparse_converters.py',
     'sorus/_tensor.py',
+    'sorus/points.py',
     'sorus/py.typed',
     'sorus/sparse.py',
     subdir: 'sorus',

@@ -3,7 +3,7 @@
 Results come back in the first input's framework, on its device and its current stream.
 """
 
-from . import sparse
+from . import points, sparse
 from ._devices import Device, devices, memory_usage, num_threads, set_num_threads, synchronize, trim_memory
 from ._errors import Error
 from ._hinge import Gradients, fern, tree
@@ -32,6 +32,7 @@ __all__ = [
     "num_threads",
     "operations",
     "plugins",
+    "points",
     "set_num_threads",
     "sort",
     "sparse",
