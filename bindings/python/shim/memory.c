@@ -45,7 +45,11 @@ static PyObject* new_array(const Framework* framework, const DLTensor* prototype
   for (int32_t axis = 0; axis < prototype->ndim; ++axis) words[kHead + axis] = prototype->shape[axis];
   PyObject* key =
       py.PyBytes_FromStringAndSize((const char*)words, (kHead + prototype->ndim) * (ptrdiff_t)sizeof *words);
-  PyObject* recipe = key ? py.PyObject_GetItem(hook(framework, kAllocators), key) : NULL;
+  if (!key) return NULL;
+  PyObject* allocators = hook(framework, kAllocators);
+  // Subscripting a subclass of dict goes through a method, so that is left to the first time.
+  PyObject* known = py.PyDict_GetItem(allocators, key);
+  PyObject* recipe = known ? retain(known) : py.PyObject_GetItem(allocators, key);
   PyObject* array =
       recipe ? py.PyObject_CallObject(py.PyTuple_GetItem(recipe, 0), py.PyTuple_GetItem(recipe, 1)) : NULL;
   py.Py_DecRef(recipe);
