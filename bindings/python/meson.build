@@ -20,6 +20,8 @@ if get_option('python')
     'sorus/_framework.py',
     'sorus/_frameworks.py',
     'sorus/_hinge.py',
+    'sorus/_hinge_gradients.py',
+    'sorus/_hinge_tools.py',
     'sorus/_library.py',
     'sorus/_operations.py',
     'sorus/_sort.py',

@@ -67,6 +67,23 @@ def oracle(kind, model, grad):
     return y, (dx, dthresholds, dweights)
 
 
+def random_layer(grad, outputs=2):
+    """A linear layer and a bias for the forest that `grad` belongs to, and a gradient of their output."""
+    random = np.random.default_rng(8)
+    batch, trees, *inner = grad.shape
+    shapes = (outputs, trees), (outputs,), (batch, outputs, *inner)
+    return [(random.integers(-16, 16, shape) / 8).astype(grad.dtype) for shape in shapes]
+
+
+def fused_oracle(kind, model, linear, bias, grad):
+    """The output of the layer, and the gradients by name."""
+    y, gradients = oracle(kind, model, np.einsum("ot,bo...->bt...", linear, grad.astype(np.float64)))
+    summed = (0, *range(2, grad.ndim))
+    layer = {"linear": np.tensordot(grad, y, (summed, summed)), "bias": grad.sum(summed, np.float64)}
+    mixed = np.einsum("ot,bt...->bo...", linear, y) + np.expand_dims(bias, summed)
+    return mixed, dict(zip(NAMES, gradients, strict=True)) | layer
+
+
 def assert_matches(found, expected, tolerance=1e-6):
     found = fetch(found)
     assert found.shape == expected.shape

@@ -6,7 +6,8 @@ Results come back in the first input's framework, on its device and its current 
 from . import points, sparse
 from ._devices import Device, devices, memory_usage, num_threads, set_num_threads, synchronize, trim_memory
 from ._errors import Error
-from ._hinge import Gradients, fern, tree
+from ._hinge import fern, tree
+from ._hinge_gradients import Gradients
 from ._library import library as _c_api
 from ._operations import Argument, Operation, Option, Plugin, call, load_plugin, operations, plugins
 from ._sort import argsort, sort
