@@ -14,21 +14,39 @@ function like_primal(tangent::AbstractArray, primal::AbstractArray)::AbstractArr
     return copy isa Sorus.DeviceArray ? Sorus.copy_array!(copy, tangent) : copy .= tangent
 end
 
+"The rule of `Kind.forward`. `layer` is empty, or holds `linear` and perhaps `bias`."
+function hinge_rule(forward::Function, backward::Function, model::Tuple, layer::Tuple, deferred::Bool)
+    y = forward(model..., layer...; deferred)
+    x, thresholds, _, weights = model
+    primals = (x, thresholds, nothing, weights, layer...)
+    # One walk gives all the gradients, so a thunk for each would save nothing.
+    function forward_pullback(tangent::Any)
+        grad = unthunk(tangent)
+        grad isa AbstractZero && return NoTangent(), map(zero_tangent, primals)...
+        linear = isempty(layer) ? nothing : first(layer)
+        dx, dthresholds, rest... = values(backward(model..., like_primal(grad, y); linear, deferred))
+        gradients = (dx, dthresholds, nothing, rest...)
+        return NoTangent(), ntuple(i -> projected(primals[i], gradients[i]), Val(length(primals)))...
+    end
+    return y, forward_pullback
+end
+
+zero_tangent(::Nothing) = NoTangent()
+zero_tangent(::AbstractArray) = ZeroTangent()
+projected(::Nothing, ::Any) = NoTangent()
+projected(primal::AbstractArray, gradient::AbstractArray) = ProjectTo(primal)(gradient)
+
 for Kind in (Sorus.Tree, Sorus.Fern)
     @eval function ChainRulesCore.rrule(::typeof($Kind.forward), x::AbstractArray, thresholds::AbstractArray,
-                                        ordinals::AbstractArray, weights::AbstractArray; deferred::Bool=false)
-        y = $Kind.forward(x, thresholds, ordinals, weights; deferred)
-        # One walk gives all three gradients, so a thunk for each would save nothing.
-        function forward_pullback(tangent::Any)
-            grad = unthunk(tangent)
-            if grad isa AbstractZero
-                return NoTangent(), ZeroTangent(), ZeroTangent(), NoTangent(), ZeroTangent()
-            end
-            gradients = $Kind.backward(x, thresholds, ordinals, weights, like_primal(grad, y); deferred)
-            return NoTangent(), ProjectTo(x)(gradients.x), ProjectTo(thresholds)(gradients.thresholds),
-                   NoTangent(), ProjectTo(weights)(gradients.weights)
+                                        ordinals::AbstractArray, weights::AbstractArray,
+                                        layer::Union{AbstractArray,Nothing}...; linear::Any=nothing,
+                                        bias::Any=nothing, deferred::Bool=false)
+        # A rule cannot give a keyword a gradient, so the layer would silently go untrained.
+        if linear !== nothing || bias !== nothing
+            Sorus.refuse(:type, Sorus.Subject($Kind.FORWARD, :linear),
+                         "linear and bias after weights, to differentiate them", "keywords")
         end
-        return y, forward_pullback
+        return hinge_rule($Kind.forward, $Kind.backward, (x, thresholds, ordinals, weights), layer, deferred)
     end
 end
 

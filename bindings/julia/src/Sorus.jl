@@ -29,7 +29,7 @@ include("call.jl")
 include("sort.jl")
 include("sparse.jl")
 
-"Random hinge forests: [`forward`](@ref Tree.forward), [`backward`](@ref Tree.backward) and their `!` forms."
+"Random hinge forests: [`forward`](@ref Tree.forward), [`backward`](@ref Tree.backward) and their tools."
 module Tree
 const KIND = "tree"
 const NODES = "2^D - 1"

@@ -47,6 +47,22 @@ for Kind in (Tree, Fern)
     end
 end
 
+for Kind in (Tree, Fern)
+    each_home("fused rule for $Kind") do move
+        inputs, linear, bias, grad = random_fused_problem(Kind; leaf=(3,))
+        expected = fused_oracle(Kind, inputs, linear, bias, grad)
+        inputs, linear, bias = map(move, inputs), move(linear), move(bias)
+        y, pullback = rrule(Kind.forward, inputs..., linear, bias)
+        tangents = pullback(grad)
+        @test matches(y, expected.y) && length(tangents) == 7
+        @test matches((; gradients_in(tangents[1:5])..., linear=tangents[6], bias=tangents[7]), expected)
+        @test pullback(ZeroTangent())[6:end] === (ZeroTangent(), ZeroTangent())
+        @test matches(last(rrule(Kind.forward, inputs..., linear)[2](grad)), expected.linear)
+        @test last(rrule(Kind.forward, inputs..., linear, nothing)[2](grad)) === NoTangent()
+        @test_refused rrule(Kind.forward, inputs...; linear) :type "after weights" "keywords"
+    end
+end
+
 @testset "a rule passes `deferred` on" begin
     inputs, grad = random_problem(Fern)
     inputs[3][1, 1] = 0

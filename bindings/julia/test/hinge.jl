@@ -70,12 +70,6 @@ if requires(isdefined(Core, :BFloat16), "this Julia has no BFloat16")
     end
 end
 
-"The bytes that the second of two calls allocates."
-function allocated_by(f::F, arguments::Vararg{Any,N}) where {F,N}
-    f(arguments...)
-    return @allocated f(arguments...)
-end
-
 deferred_forward!(y, x, thresholds, ordinals, weights) =
     Tree.forward!(y, x, thresholds, ordinals, weights; deferred=true)
 

@@ -35,3 +35,16 @@ function walk_all(fern::Bool, x::Array{Float64,3}, thresholds::Matrix{Float64}, 
     end
     return Array[y, dx, dthresholds, dweights]
 end
+
+"The same with a linear layer on top: `(; y, x, thresholds, weights, linear, bias)`."
+function fused_oracle(Kind::Module, @nospecialize(inputs::Tuple), linear::Matrix, bias::Vector,
+                      @nospecialize(grad::Array))
+    inner, (trees, outputs), batch = size(grad)[1:end-2], size(linear), size(grad)[end]
+    mixed = reshape(Float64.(grad), :, outputs, batch)
+    mix(array, matrix) = stack(array[:, :, sample] * matrix for sample in 1:batch)
+    plain = oracle(Kind, inputs, reshape(mix(mixed, Float64.(linear')), inner..., trees, batch))
+    y = reshape(plain.y, :, trees, batch)
+    return (; plain..., y=reshape(mix(y, Float64.(linear)) .+ bias', size(grad)),
+            linear=sum(y[:, :, sample]' * mixed[:, :, sample] for sample in 1:batch),
+            bias=vec(sum(mixed; dims=(1, 3))))
+end

@@ -77,6 +77,19 @@ function random_problem(Kind::Module; T=Float32, Parameter=T, Index=Int64, spati
     return inputs, randn(rng, T, leaf..., spatial..., trees, batch)
 end
 
+"`inputs, linear, bias, grad`, for a layer of two outputs."
+function random_fused_problem(Kind::Module; keywords...)
+    inputs, grad = random_problem(Kind; keywords...)
+    T, (trees, batch) = eltype(grad), size(grad)[end-1:end]
+    return inputs, randn(T, trees, 2), randn(T, 2), randn(T, size(grad)[1:end-2]..., 2, batch)
+end
+
+"The bytes that the second of two calls allocates."
+function allocated_by(f::F, arguments::Vararg{Any,N}) where {F,N}
+    f(arguments...)
+    return @allocated f(arguments...)
+end
+
 "Whether `found`, on any device, has the size of `expected` and its values, up to rounding."
 function matches(@nospecialize(found::AbstractArray), expected::Array{Float64})::Bool
     rtol = (eltype(found) === Float16 ? 2 : 16) * eps(eltype(found))
