@@ -71,11 +71,17 @@ class Row:
     waiting: float
     peer: float | None = None
     failure: str | None = None
+    allowance: float | None = None  # where the peer is Sorus too: how many times as long the row may take
 
     @property
     def verdict(self) -> str:
         if self.failure:
             return self.failure
+        if self.allowance and self.peer:
+            share = self.sorus / self.peer
+            return (
+                f"{'holds' if share <= self.allowance else 'short'}: takes {share:.2f} of {self.allowance:g}"
+            )
         if self.sorus <= FLOOR_MARGIN * self.floor or (self.peer and self.sorus * PEER_MARGIN <= self.peer):
             return "holds"
         return "short" if self.peer else "no peer"
@@ -83,11 +89,11 @@ class Row:
     def __str__(self) -> str:
         peer = f"{self.peer:10.1f} {self.peer / self.sorus:6.1f}x" if self.peer else f"{'':18}"
         return (
-            f"{self.name:28} {self.sorus:10.1f} {self.waiting:10.1f} {self.floor:9.1f} {peer}  {self.verdict}"
+            f"{self.name:46} {self.sorus:10.1f} {self.waiting:10.1f} {self.floor:9.1f} {peer}  {self.verdict}"
         )
 
 
-HEADING = f"{'microseconds':28} {'deferred':>10} {'waiting':>10} {'floor':>9} {'peer':>10} {'ratio':>7}"
+HEADING = f"{'microseconds':46} {'deferred':>10} {'waiting':>10} {'floor':>9} {'peer':>10} {'ratio':>7}"
 
 
 def write_json(path: Path, setting: dict[str, object], rows: Sequence[Row]) -> None:

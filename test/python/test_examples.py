@@ -16,6 +16,14 @@ def test_the_demo_learns_the_digits(device):
     assert float(re.search(rf"Accuracy ([\d.]+)% in [\d.]+ s on {name}", printed)[1]) >= 97
 
 
+def test_deep_trees_learn_from_sparse_gradients(torch, device):
+    options = [ROOT / "examples/python/deep_trees.py", "--device", device, "--trees=8"]
+    printed = run_python(*options, "--steps=400")
+    assert "depth 20" in printed
+    assert float(re.search(r"Accuracy ([\d.]+)%", printed)[1]) >= 90
+    assert len(re.findall(r"depth [12]0: [\d.]+ us a step", run_python(*options, "--steps=5", "--time"))) == 2
+
+
 def test_bare_ctypes():
     assert run_python(ROOT / "examples/python/bare_ctypes.py").strip() == "y = [[30.]]"
 
@@ -33,10 +41,9 @@ def test_the_benchmark_checks_and_reports_its_rows(torch, tmp_path):
     options = ["--device=cpu", "--no-peers", "--seconds=0.01", f"--json={report}"]
     run_python(ROOT / "test/bench/hinge.py", "letter-step", *options, SHAPE_SEED="1")
     rows = json.loads(report.read_text())["rows"]
-    assert [(row["name"], row["failure"]) for row in rows] == [
-        ("tree:letter-step forward", None),
-        ("tree:letter-step backward", None),
-    ]
+    assert [row["failure"] for row in rows] == [None] * 13
+    peerless = [row["name"].removeprefix("tree:letter-step ") for row in rows if row["peer"] is None]
+    assert peerless == ["forward", "backward", "fused forward", "fused backward", "sparse backward"]
 
 
 def test_the_sort_benchmark_checks_reports_and_plots(torch, tmp_path):
