@@ -33,7 +33,8 @@ __device__ void emit_tile(const Tile<Real, Runs>& tile, const Sizes& sizes, Real
        [&](int i) { return sums[threadIdx.x + i * blockDim.x]; });
 }
 
-template <class Kind, bool kMixed, class Real, int Runs>
+// Whether it records is a constant, since the plain kernel has no register to spare.
+template <class Kind, bool kMixed, bool kRecords, class Real, int Runs>
 __global__ void __launch_bounds__(1024)
     backward_tiles(const __grid_constant__ Problem<Real> problem, PackedNodes<Real> packed, TileGrid grid,
                    const __grid_constant__ Upstream<Real> source,
@@ -78,7 +79,7 @@ __global__ void __launch_bounds__(1024)
     }
 #pragma unroll
     for (int run = 0; run < Runs; ++run) values[run] = abs(routes.margin[run]) * upstream[run];
-    if (targets.records) {
+    if constexpr (kRecords) {
 #pragma unroll
       for (int run = 0; run < Runs; ++run) {
         if (run >= own_runs) break;
@@ -152,8 +153,10 @@ void backward_by_tiles(const Context& context, const Problem<Real>& problem, con
                        const TilePlan& plan, const Targets<Real>& targets) {
   const Preparation<Real> prepared(context, problem, true, targets.zeroing(plan.tiles.groups > 1));
   dispatch_runs<Real>(plan, [&](auto runs) {
-    cuda::launch(context, backward_tiles<Kind, kMixed, Real, runs>, prepared.overlapped(plan.grid), problem,
-                 prepared.nodes(), plan.tiles, upstream, targets);
+    const auto kernel = targets.records ? backward_tiles<Kind, kMixed, true, Real, runs>
+                                        : backward_tiles<Kind, kMixed, false, Real, runs>;
+    cuda::launch(context, kernel, prepared.overlapped(plan.grid), problem, prepared.nodes(), plan.tiles,
+                 upstream, targets);
   });
 }
 

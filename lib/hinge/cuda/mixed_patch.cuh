@@ -46,8 +46,10 @@ __device__ __forceinline__ void visit_mixed_rows(const Problem<Real>& problem, c
         const Real dot = has_dots ? memory.output_dots[output * plan.walks() + jobs[lane]] : 0;
         mixed += memory.coefficients[patch.tree(lane) * kQuad + output] * dot;
         Real share = magnitude * dot;
-        for (int bit = 0; bit < smaller(plan.column_bits, 5); ++bit)
-          share += __shfl_xor_sync(kAllLanes, share, 1 << bit);
+#pragma unroll
+        for (int bit = 0; bit < 5; ++bit) {
+          if (bit < plan.column_bits) share += __shfl_xor_sync(kAllLanes, share, 1 << bit);
+        }
         add_if(dlinear && has_dots && patch.column() % kWarp == 0,
                dlinear + (first + output) * sizes.trees + patch.first_tree() + patch.tree(lane), share);
       }
