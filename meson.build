@@ -15,6 +15,13 @@ project(
   ],
 )
 
+header_dir = get_option('includedir')
+if get_option('python')
+  # Sources in purelib and libraries in libdir give one wheel for every version of Python.
+  python = import('python').find_installation(pure: true)
+  header_dir = python.get_install_dir() / 'sorus/include'
+endif
+
 subdir('capi')
 subdir('lib')
 subdir('plugins')
@@ -35,6 +42,17 @@ libsorus = shared_library(
   install: true,
 )
 sorus_dep = declare_dependency(link_with: libsorus, dependencies: capi_dep)
+
+if not get_option('python')
+  import('pkgconfig').generate(
+    libsorus,
+    name: 'Sorus',
+    filebase: 'sorus',
+    description: 'Fast irregular tensor operations, on the CPU and CUDA, through DLPack',
+    libraries: dlpack_dep,
+    variables: {'plugindir': '${libdir}'},
+  )
+endif
 
 plugins = []
 foreach name, sources : plugin_sources

@@ -29,6 +29,4 @@ private_link_args = ['-static-libstdc++', '-Wl,-z,nodelete', '-Wl,--no-undefined
 library_link_args = private_link_args + ['-Wl,--version-script=' + meson.current_source_dir() / 'exports.map']
 plugin_link_args = library_link_args
 
-if not get_option('python')
-  install_headers('sorus.h', 'sorus_plugin.h')
-endif
+install_data('sorus.h', 'sorus_plugin.h', install_dir: header_dir, install_tag: 'devel')

@@ -1,9 +1,7 @@
 lib_include = include_directories('.')
 
 sdk_dep = declare_dependency(include_directories: 'sdk', dependencies: capi_dep)
-if not get_option('python')
-  install_subdir('sdk/sorus', install_dir: get_option('includedir'))
-endif
+install_subdir('sdk/sorus', install_dir: header_dir, install_tag: 'devel')
 
 core_sources = files(
   'core/arguments.cpp',

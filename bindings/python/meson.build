@@ -9,28 +9,27 @@ python_shim_sources = files(
 )
 
 if get_option('python')
-  # Sources in purelib and libraries in libdir give one wheel for every version of Python.
-  import('python').find_installation(pure: true).install_sources(
-    'sorus/__init__.py',
-    'sorus/_abi.py',
-    'sorus/_coo.py',
-    'sorus/_devices.py',
-    'sorus/_dispatch.py',
-    'sorus/_errors.py',
-    'sorus/_framework.py',
-    'sorus/_frameworks.py',
-    'sorus/_hinge.py',
-    'sorus/_hinge_gradients.py',
-    'sorus/_hinge_tools.py',
-    'sorus/_library.py',
-    'sorus/_operations.py',
-    'sorus/_sort.py',
-    'sorus/_sparse.py',
-    'sorus/_sparse_converters.py',
-    'sorus/_tensor.py',
-    'sorus/points.py',
-    'sorus/py.typed',
-    'sorus/sparse.py',
-    subdir: 'sorus',
+  install_subdir(
+    'sorus',
+    install_dir: python.get_install_dir(),
+    exclude_directories: ['__pycache__', 'torch/__pycache__'],
+    install_tag: 'python-runtime',
   )
+
+  # sorus.h includes dlpack.h, so the wheel takes that and its licence from the build requirement.
+  dlpack_files = run_command(
+    python,
+    '-c', '''
+from importlib.metadata import files
+for file in files("apache-tvm-ffi"):
+    if file.as_posix() == "tvm_ffi/include/dlpack/dlpack.h" or file.match("*.dist-info/licenses/LICENSE"):
+        print(file.locate())
+''',
+    check: false,
+  ).stdout().splitlines()
+  if dlpack_files.length() > 0
+    install_data(dlpack_files, install_dir: header_dir / 'dlpack', install_tag: 'devel')
+  else
+    warning('apache-tvm-ffi is not installed, so the headers in this wheel lack dlpack.h.')
+  endif
 endif

@@ -38,7 +38,8 @@ def _load(path: Path) -> tuple[ctypes.CDLL, ctypes.PyDLL]:
 
 
 try:
-    library, shim = _load(_locate())
+    library_path = _locate()
+    library, shim = _load(library_path)
 except (OSError, AttributeError, Error) as failure:
     raise ImportError(f"cannot load the Sorus library: {failure}. {_ADVICE}") from failure
 
