@@ -11,8 +11,8 @@ int network_capacity(const Context& context, const RowSort& problem);
 // Sorts whole rows on chip, through any strides, with no scratch.
 void network_sort(const Context& context, const RowSort& problem);
 
-// Sorts contiguous rows of any length. `spare` is memory that is neither the input nor an output. A sort of
-// one digit cannot be done in place.
+// Sorts contiguous rows of any length. `spare` is memory that is no output nor, with an even number of
+// digits, the input. A sort of one digit cannot be done in place.
 void radix_sort(const Context& context, const RowSort& problem, Buffers spare);
 
 inline constexpr int kDigitBits = 8;

@@ -3,6 +3,7 @@
 // Elements travel as they are and their keys are recomputed, so NaNs and zeros keep their bits.
 #pragma once
 
+#include "primitives/cuda/loops.cuh"
 #include "primitives/cuda/methods.hpp"
 #include "primitives/cuda/steering.cuh"
 #include "primitives/cuda/tuning.hpp"
@@ -280,6 +281,7 @@ class PassTile {
 template <class Bits, int kItems, int kBlocks>
 __global__ void __launch_bounds__(kDigits, kBlocks) radix_pass(const __grid_constant__ RadixPass<Bits> pass) {
   extern __shared__ uint64_t pass_memory[];
+  join_chain();
   PassTile<Bits, kItems>(pass, *reinterpret_cast<PassMemory<Bits, kItems>*>(pass_memory)).run();
 }
 

@@ -28,6 +28,7 @@ __global__ void __launch_bounds__(kCountingThreads) count_digits(const __grid_co
   __shared__ uint32_t counts[kMostPasses][kDigits];
   for (auto& of_pass : counts) of_pass[threadIdx.x] = 0;
   __syncthreads();
+  cuda::let_next_kernel_start();
 
   const uint32_t row = blockIdx.x / job.pieces_per_row;
   const int64_t begin = int64_t{blockIdx.x % job.pieces_per_row} * job.piece_length;
@@ -120,8 +121,8 @@ void sort_by_digits(const Context& context, const RowSort& problem, Buffers spar
     pass.target_positions = pass.is_last ? problem.indices : IndexOutput{buffers.positions};
     pass.numbering_step = pass.is_last ? problem.along.stride[kNumbering] : 1;
     pass.totals = totals + pass.number * rows * kDigits;
-    cuda::launch(context, radix_pass<Bits, kItems, kBlocks>,
-                 {rows * tiles_per_row, kDigits, sizeof(PassMemory<Bits, kItems>)}, pass);
+    launch_in_chain(context, radix_pass<Bits, kItems, kBlocks>,
+                    {rows * tiles_per_row, kDigits, sizeof(PassMemory<Bits, kItems>)}, pass);
     pass.source = pass.target;
     pass.source_positions = buffers.positions;
   }

@@ -1,0 +1,88 @@
+// The GPU's loops over items and along rows.
+#pragma once
+
+#include <bit>
+
+#include "primitives/device.hpp"
+#include "primitives/numbers.hpp"
+#include "sorus/cuda.cuh"
+
+namespace sorus::primitives {
+namespace gpu {
+
+inline constexpr int kThreads = 256;
+
+// In a chain of short kernels, each is started during the last. Its threads must first call join_chain.
+template <class... Parameters>
+void launch_in_chain(const Context& context, void (*kernel)(Parameters...), cuda::Grid grid,
+                     const std::type_identity_t<Parameters>&... arguments) {
+  grid.starts_early = cuda::has_hopper_code(context.device());
+  cuda::launch(context, kernel, grid, arguments...);
+}
+
+__device__ inline void join_chain() {
+  cuda::let_next_kernel_start();
+  cuda::wait_for_last_kernel();
+}
+
+template <class Step>
+__global__ void __launch_bounds__(kThreads) run_steps(const __grid_constant__ Step step, int64_t count) {
+  join_chain();
+  for (int64_t item = cuda::first_item(); item < count; item += cuda::item_stride()) step(item);
+}
+
+// Lays blocks over rows of any width. A group of neighbouring threads takes a chunk of a row, a vector each,
+// and neighbouring blocks take the chunks of the same rows.
+class RowGrid {
+ public:
+  RowGrid(int64_t width, int vector, int most_lanes = kThreads)
+      : vector_(vector),
+        lane_bits_(
+            std::bit_width(static_cast<uint64_t>(std::clamp<int64_t>(width / vector, 1, most_lanes) - 1))),
+        chunks_(larger<int64_t>(divide_up(width / vector, lanes()), 1)) {}
+
+  SORUS_INLINE int lanes() const { return 1 << lane_bits_; }
+  SORUS_INLINE int groups() const { return kThreads >> lane_bits_; }
+  SORUS_INLINE int64_t chunks() const { return chunks_; }
+
+  // `block` counts the blocks that are laid out so. There are fewer than 2^31.
+  __device__ int64_t band(uint32_t block) const { return block / static_cast<uint32_t>(chunks_); }
+  __device__ int group() const { return threadIdx.x >> lane_bits_; }
+  __device__ int64_t column(uint32_t block) const {
+    const int64_t chunk = block % static_cast<uint32_t>(chunks_);
+    return ((chunk << lane_bits_) + (threadIdx.x & (lanes() - 1))) * vector_;
+  }
+
+ private:
+  int vector_;
+  int lane_bits_;
+  int64_t chunks_;
+};
+
+inline constexpr int kVector = 4;
+
+// Calls visit(Element{}, constant length). The length is kVector, for the commonest types, if rows allow
+// that.
+template <class Visit>
+void dispatch_vectors(DLDataType dtype, bool allows_vectors, Visit&& visit) {
+  dispatch_element(dtype, [&]<class Element>(Element element) {
+    if constexpr (kIsReal<Element> && sizeof(Element) <= 4) {
+      if (allows_vectors) return visit(element, std::integral_constant<int, kVector>{});
+    }
+    visit(element, std::integral_constant<int, 1>{});
+  });
+}
+
+}  // namespace gpu
+
+// Calls step(item) for each item.
+template <class Step>
+void for_each(Gpu, const Context& context, int64_t count, const Step& step, int64_t /*cost*/ = 1) {
+  gpu::launch_in_chain(context, gpu::run_steps<Step>, cuda::grid_over(count, gpu::kThreads), step, count);
+}
+
+inline void clear(Gpu, const Context& context, void* data, int64_t bytes) {
+  if (bytes > 0) cuda::check(cudaMemsetAsync(data, 0, bytes, cuda::stream_of(context)), "clearing memory");
+}
+
+}  // namespace sorus::primitives
