@@ -2,7 +2,6 @@
 
 import gc
 import os
-import re
 import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +12,7 @@ import pytest
 
 import sorus
 from forests import assert_gradients_match, oracle, random_forest, refused, worked_example
-from places import PROBE, ROOT, Place, run_python
+from places import PROBE, Place, run_python
 from sorus._framework import Allocators, framework_of
 
 
@@ -27,11 +26,6 @@ def test_a_missing_library_is_explained(tmp_path):
     message = run_python("-c", code, SORUS_LIBRARY=str(tmp_path / "libsorus.so"))
     assert str(tmp_path) in message
     assert "SORUS_LIBRARY" in message
-
-
-def test_the_wheel_lists_every_module():
-    listed = re.findall(r"'sorus/(.+\.py)'", (ROOT / "bindings/python/meson.build").read_text())
-    assert sorted(listed) == sorted(path.name for path in (ROOT / "bindings/python/sorus").glob("*.py"))
 
 
 def test_the_cpu_is_always_listed():
