@@ -56,6 +56,13 @@ def torch():
     return torch_for("cpu")
 
 
+@pytest.fixture
+def deterministic(torch):
+    torch.use_deterministic_algorithms(True)
+    yield
+    torch.use_deterministic_algorithms(False)
+
+
 @pytest.fixture(params=["tree", "fern"])
 def kind(request):
     return request.param

@@ -28,10 +28,11 @@ def test_bare_ctypes():
     assert run_python(ROOT / "examples/python/bare_ctypes.py").strip() == "y = [[30.]]"
 
 
-def test_the_manual(torch):
-    page = (ROOT / "docs/python.md").read_text()
+@pytest.mark.parametrize("name", ["python.md", "pytorch.md"])
+def test_the_manual(torch, name):
+    page = (ROOT / "docs" / name).read_text()
     examples = "\n".join(re.findall(r"```pycon\n(.*?)```", page, re.DOTALL))
-    parsed = doctest.DocTestParser().get_doctest(examples, {}, "python.md", None, 0)
+    parsed = doctest.DocTestParser().get_doctest(examples, {}, name, None, 0)
     failed, attempted = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(parsed)
     assert (failed, attempted) == (0, page.count(">>> "))
 

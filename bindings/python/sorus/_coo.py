@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Iterable
-from ctypes import c_int64
 
 from ._abi import SORUS_MAX_AXES
 from ._errors import SorusTypeError, SorusValueError
@@ -14,7 +13,7 @@ def checked_shape(label: str, shape: Iterable[int]) -> Shape:
         lengths = tuple(map(operator.index, shape))
     except TypeError:
         raise SorusTypeError(f"{label}: expected a sequence of integers, found {shape!r}") from None
-    if len(lengths) > SORUS_MAX_AXES or any(c_int64(length).value != length for length in lengths):
+    if len(lengths) > SORUS_MAX_AXES or not all(-(2**63) <= length < 2**63 for length in lengths):
         raise SorusValueError(f"{label}: expected at most {SORUS_MAX_AXES} 64-bit integers, found {shape!r}")
     return lengths
 

@@ -11,7 +11,7 @@ from ._framework import Array
 from ._operations import find
 
 
-def _refuse(name: str, **operands: object) -> NoReturn:
+def refuse(name: str, **operands: object) -> NoReturn:
     label, found = next((label, each) for label, each in operands.items() if not isinstance(each, Coo))
     raise SorusTypeError(
         f"sparse.{name}: {label}: expected a sorus.sparse.Coo, found {type(found).__name__}; "
@@ -37,7 +37,7 @@ def coalesce(a: Coo, *, drop_zeros: bool = False, deferred: bool = False) -> Coo
     entries whose values are all zero.
     """
     if not isinstance(a, Coo):
-        _refuse("coalesce", a=a)
+        refuse("coalesce", a=a)
     options = (a.shape, a.coalesced, bool(drop_zeros))
     indices, values, _ = run(find("sparse.coalesce").address, options, 0, deferred, None, a.indices, a.values)
     return coalesced_coo(indices, values, a.shape)
@@ -46,7 +46,7 @@ def coalesce(a: Coo, *, drop_zeros: bool = False, deferred: bool = False) -> Coo
 def add(a: Coo, b: Coo, *, alpha: complex = 1, drop_zeros: bool = False, deferred: bool = False) -> Coo:
     """`a + alpha * b`, on the union of their cells. They must have one shape and one type of value."""
     if not (isinstance(a, Coo) and isinstance(b, Coo)):
-        _refuse("add", a=a, b=b)
+        refuse("add", a=a, b=b)
     options = (a.shape, a.coalesced, b.shape, b.coalesced, *_parts("add", alpha), bool(drop_zeros))
     address = find("sparse.add").address
     indices, values, _ = run(address, options, 0, deferred, None, a.indices, a.values, b.indices, b.values)
@@ -56,7 +56,7 @@ def add(a: Coo, b: Coo, *, alpha: complex = 1, drop_zeros: bool = False, deferre
 def multiply(a: Coo, b: Coo, *, deferred: bool = False) -> Coo:
     """`a * b`, on the intersection of their cells alone: a NaN that meets no entry leaves nothing."""
     if not (isinstance(a, Coo) and isinstance(b, Coo)):
-        _refuse("multiply", a=a, b=b)
+        refuse("multiply", a=a, b=b)
     options = (a.shape, a.coalesced, b.shape, b.coalesced)
     address = find("sparse.multiply").address
     indices, values, _ = run(address, options, 0, deferred, None, a.indices, a.values, b.indices, b.values)
@@ -73,7 +73,7 @@ def add_to(
     that share a cell are summed as `coalesce` sums them; otherwise they may be added in any order.
     """
     if not isinstance(a, Coo):
-        _refuse("add_to", a=a)
+        refuse("add_to", a=a)
     options = (a.shape, a.coalesced, *_parts("add_to", alpha), bool(deterministic))
     return run(find("sparse.add_to").address, options, 0, deferred, (dense,), dense, a.indices, a.values)[0]
 
@@ -81,7 +81,7 @@ def add_to(
 def to_dense(a: Coo, *, out: Array | None = None, deferred: bool = False) -> Array:
     """The values of `coalesce(a)` in their cells, and zeros in the rest."""
     if not isinstance(a, Coo):
-        _refuse("to_dense", a=a)
+        refuse("to_dense", a=a)
     options = (a.shape, a.coalesced)
     return run(find("sparse.to_dense").address, options, 0, deferred, (out,), a.indices, a.values)[0]
 
@@ -100,7 +100,7 @@ def gather(source: Array | Coo, indices: Array, *, out: Array | None = None, def
 def to_csr(a: Coo, *, layout: str = "csr", deferred: bool = False) -> tuple[Array, Array, Array]:
     """A matrix as (compressed, plain, values), coalesced. `layout` is "csr" or "csc"."""
     if not isinstance(a, Coo):
-        _refuse("to_csr", a=a)
+        refuse("to_csr", a=a)
     operation = find("sparse.to_csr")
     options = operation.encode_options((a.shape, a.coalesced, layout))
     compressed, plain, values, _ = run(operation.address, options, 0, deferred, None, a.indices, a.values)

@@ -1,0 +1,97 @@
+"""Declares operators under `torch.ops.sorus`, and what their kernels share."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._errors import Error
+
+Context = Any
+Gradients = tuple[Tensor | None, ...]
+
+_LIBRARY = torch.library.Library("sorus", "DEF")
+
+
+def define(
+    schema: str,
+    kernel: Callable[..., Any],
+    fake: Callable[..., Any],
+    save: Callable[..., None] | None = None,
+    backward: Callable[..., Gradients] | None = None,
+) -> Any:
+    """A new operator. `fake` gives results of the right shapes and types, and computes nothing.
+
+    Real results come before indices, since `torch.library.opcheck` adds them all to the first.
+
+    `save(context, result, *arguments)` keeps what `backward(context, *grads)` needs. That returns the
+    gradients of the leading arguments. Without it, differentiating the operator raises.
+    """
+    name = _LIBRARY.define(schema)
+    operator = getattr(torch.ops.sorus, name).default
+
+    def forward(context: Context, *arguments: object) -> Any:
+        with torch._C._AutoDispatchBelowAutograd():
+            result = operator(*arguments)
+        # Otherwise each index result would be given a gradient of zeros.
+        context.set_materialize_grads(False)
+        if save:
+            save(context, result, *arguments)
+        return result
+
+    def differentiate(context: Context, *grads: Tensor | None) -> Gradients:
+        if backward is None:
+            raise Error(
+                f"sorus::{name} has no derivative, so second derivatives through it are not supported"
+            )
+        gradients = () if all(grad is None for grad in grads) else backward(context, *grads)
+        return gradients + (None,) * (len(context.needs_input_grad) - len(gradients))
+
+    # torch.library.register_autograd costs more a call, and drops forward-mode tangents without a word.
+    methods = {"forward": staticmethod(forward), "backward": staticmethod(differentiate)}
+    function: Any = type(f"Sorus{name.title().replace('_', '')}", (torch.autograd.Function,), methods)
+    # After a graph break, torch.compile would otherwise try to trace the kernel.
+    _LIBRARY.impl(name, torch.compiler.disable(function.apply), "Autograd")
+    _LIBRARY.impl(name, torch.compiler.disable(kernel), "CompositeExplicitAutograd")
+    torch.library.register_fake(operator, fake, lib=_LIBRARY)
+    return operator
+
+
+def as_mask(flags: Sequence[bool]) -> int:
+    """A bit for each flag: an operator takes an integer much sooner than a list."""
+    return sum(1 << index for index, flag in enumerate(flags) if flag)
+
+
+@cache
+def names_in(mask: int, names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name for index, name in enumerate(names) if mask >> index & 1)
+
+
+def fake_gradients(needs: int, *arguments: Tensor | None) -> Gradients:
+    return tuple(
+        argument.new_empty(argument.shape) if argument is not None and needs >> index & 1 else None
+        for index, argument in enumerate(arguments)
+    )
+
+
+def _is_autocast(tensor: Tensor) -> bool:
+    return bool(torch.is_autocast_enabled("cuda" if tensor.is_cuda else "cpu"))
+
+
+def _widened(*tensors: Any) -> tuple[Any, ...]:
+    halves = (torch.float16, torch.bfloat16)
+    return tuple(each.float() if each is not None and each.dtype in halves else each for each in tensors)
+
+
+def fitted(data: Tensor, *parameters: Any) -> tuple[Any, ...]:
+    """Under autocast, parameters in a type that the kernels take beside `data`, which keeps its own."""
+    if _is_autocast(data) and any(each is not None and each.dtype != data.dtype for each in parameters):
+        return _widened(*parameters)
+    return parameters
+
+
+def alike(a: Tensor, b: Tensor) -> tuple[Any, ...]:
+    """Under autocast, two operands in one type."""
+    return _widened(a, b) if _is_autocast(a) and a.dtype != b.dtype else (a, b)
