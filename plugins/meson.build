@@ -63,5 +63,12 @@ plugin_sources += {
     'points/cuda/pool.cu',
     'points/cuda/pool_backward.cu',
   ),
+  'sparse': plugin_sources['sparse'] + files(
+    'sparse/cuda/combine.cu',
+    'sparse/cuda/plan.cu',
+    'sparse/cuda/scatter.cu',
+    'sparse/cuda/screen.cu',
+    'sparse/cuda/sum.cu',
+  ),
   'cuda': files('cuda/copy.cu', 'cuda/device.cpp', 'cuda/memory.cpp', 'cuda/plugin.cpp'),
 }

@@ -19,28 +19,38 @@ SORUS_INLINE Count partition_point(Count low, Count high, const Before& before) 
   return low;
 }
 
-// Where a merge stands after `taken` steps: the answer is how many came from the first sequence, which wins
-// ties.
-template <class Count, class FirstKey, class SecondKey>
-struct MergePath {
-  Count taken;
-  Count low;
-  Count high;
-  FirstKey first_key;
-  SecondKey second_key;
-
-  SORUS_INLINE MergePath(Count steps, Count first_count, Count second_count, FirstKey first, SecondKey second)
-      : taken(steps),
-        low(larger<Count>(steps - second_count, 0)),
-        high(smaller(steps, first_count)),
-        first_key(first),
-        second_key(second) {}
-
-  // Whether the answer is more than `count`, which is in [low, high).
-  SORUS_INLINE bool operator()(Count count) const {
-    return first_key(count) <= second_key(taken - 1 - count);
+#ifdef __CUDACC__
+// The same in fewer rounds, by kLanes neighbouring lanes of a warp that each try a place.
+template <int kLanes, class Count, class Before>
+__device__ Count partition_point_together(Count low, Count high, const Before& before) {
+  const int lane = threadIdx.x % kLanes;
+  const int first_lane = threadIdx.x % 32 - lane;
+  const uint32_t lanes = ~0U >> (32 - kLanes) << first_lane;
+  while (low < high) {
+    const auto place = [start = low, length = high - low](int of) {
+      return start + length * (of + 1) / (kLanes + 1);
+    };
+    const uint32_t failed = (__ballot_sync(lanes, !before(place(lane))) & lanes) >> first_lane;
+    const int passed = failed == 0 ? kLanes : __ffs(failed) - 1;
+    if (passed > 0) low = place(passed - 1) + 1;
+    if (passed < kLanes) high = place(passed);
   }
-  SORUS_INLINE Count search() const { return partition_point(low, high, *this); }
-};
+  return low;
+}
+#endif
+
+// How many of a merge's first `steps` take from its first sequence. goes_first(i, j) says whether element i
+// of that goes before element j of the second. kLanes of a GPU's lanes may search together.
+template <int kLanes = 1, class Count, class GoesFirst>
+SORUS_INLINE Count merge_path(Count steps, Count first_count, Count second_count,
+                              const GoesFirst& goes_first) {
+  const Count low = larger<Count>(steps - second_count, 0);
+  const Count high = smaller(steps, first_count);
+  const auto is_taken = [&](Count i) { return goes_first(i, steps - 1 - i); };
+#ifdef __CUDA_ARCH__
+  if constexpr (kLanes > 1) return partition_point_together<kLanes>(low, high, is_taken);
+#endif
+  return partition_point(low, high, is_taken);
+}
 
 }  // namespace sorus::primitives

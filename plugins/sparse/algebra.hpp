@@ -54,8 +54,8 @@ class Algebra {
     const Runs& runs = find_runs(a, grouping, to.notes());
     const Target target = to.open(runs.tally, a.capacity);
     const DenseRows rows(target.values, target.capacity, type_.width);
+    Simple::write_run_indices(context_, runs, a.cells, target);  // first, as it needs no scratch to start
     Step::scatter_runs(context_, {.type = type_, .values = a.values, .dense = rows, .by_run = true}, runs);
-    Simple::write_run_indices(context_, runs, a.cells, target);
   }
 
   // `a` is coalesced.
@@ -67,7 +67,7 @@ class Algebra {
   }
 
   // `a` itself if it is coalesced, and else its sum in `room`.
-  const Coo& coalesced(const Coo& a, Temporary<Device>& room) const {
+  Coo coalesced(const Coo& a, Temporary<Device>& room) const {
     if (a.coalesced) return a;
     coalesce(a, room);
     return room.coo();
@@ -111,7 +111,7 @@ class Algebra {
 
   void gather(const Coo& any_source, const Coo& queries, void* values) const {
     Temporary<Device> room(context_, any_source, type_);
-    const Coo& source = coalesced(any_source, room);
+    const Coo source = coalesced(any_source, room);
     const Scratch<uint64_t> keys(context_, source.capacity + queries.capacity);
     uint64_t* const cells = keys.data() + source.capacity;
     Step::read_keys(context_, source, faults_, {keys.data(), true}, kNoCell);
@@ -157,12 +157,12 @@ class Algebra {
     Step::combine(context_, {{a, a}, type_, false, {}, *plan, target});
   }
 
-  // Sorting repays itself only on many wide rows, of which it makes each cell's a single update.
+  // Sorting repays itself only on a GPU, for many wide rows, of which it makes each cell's a single update.
   bool suits_accumulation(const Coo& a) const {
     constexpr int64_t kNarrowBytes = 128;
     constexpr int64_t kFewElements = 1 << 21;
-    return can_accumulate(type_.dtype) &&
-           (type_.bytes() < kNarrowBytes || a.capacity * type_.width <= kFewElements);
+    return can_accumulate(type_.dtype) && (std::is_same_v<Device, Cpu> || type_.bytes() < kNarrowBytes ||
+                                           a.capacity * type_.width <= kFewElements);
   }
 
   RowType words() const {

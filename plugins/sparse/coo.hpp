@@ -124,6 +124,10 @@ struct Target {
     if (indices.data) indices.store(axis * axis_stride + entry, static_cast<int64_t>(index));
   }
 
+  SORUS_INLINE void store_as_read(int axis, int64_t entry, int64_t stored) const {
+    primitives::IndexOutput{indices.data, indices.wide}.store(axis * axis_stride + entry, stored);
+  }
+
   SORUS_INLINE void store_key(const Cells& cells, int64_t entry, uint64_t key) const {
     SORUS_NO_UNROLL
     for (int axis = cells.axes - 1; axis > 0; --axis) {

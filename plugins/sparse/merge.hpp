@@ -29,26 +29,15 @@ SORUS_INLINE T choose(bool condition, T yes, T no) {
 #ifdef __CUDA_ARCH__
   return condition ? yes : no;
 #else
-  const T both[] = {no, yes};
-  return both[condition];
+  if constexpr (sizeof(T) == sizeof(uint64_t)) {
+    const auto bits = std::bit_cast<uint64_t>(no);
+    return std::bit_cast<T>(bits ^ ((bits ^ std::bit_cast<uint64_t>(yes)) & -uint64_t{condition}));
+  } else {
+    const T both[] = {no, yes};
+    return both[condition];
+  }
 #endif
 }
-
-struct Merge {
-  Coo a;
-  Coo b;
-  bool unites;  // or else it intersects
-
-  SORUS_INLINE int64_t steps_before(int64_t tile) const {
-    return smaller(tile * Plan::kTile, a.entries() + b.entries());
-  }
-
-  SORUS_INLINE auto path_to(int64_t tile) const {
-    return primitives::MergePath(
-        steps_before(tile), a.entries(), b.entries(), [this](int64_t entry) { return a.key(entry); },
-        [this](int64_t entry) { return b.key(entry); });
-  }
-};
 
 // The entries that a tile takes from one operand.
 struct Stretch {
@@ -62,6 +51,35 @@ struct Stretch {
   }
 };
 
+struct Merge {
+  Coo a;
+  Coo b;
+  bool unites;  // or else it intersects
+
+  SORUS_INLINE int64_t steps_before(int64_t tile) const {
+    return smaller(tile * Plan::kTile, a.entries() + b.entries());
+  }
+
+  // Of two entries in one cell, that of a goes first.
+  template <int kLanes = 1>
+  SORUS_INLINE int64_t a_before(int64_t tile) const {
+    return primitives::merge_path<kLanes>(steps_before(tile), a.entries(), b.entries(),
+                                          [this](int64_t i, int64_t j) {
+                                            for (int axis = 0; axis < a.cells.axes; ++axis) {
+                                              const uint64_t of_a = a.indices[a.at(axis, i)];
+                                              const uint64_t of_b = b.indices[b.at(axis, j)];
+                                              if (of_a != of_b) return of_a < of_b;
+                                            }
+                                            return true;
+                                          });
+  }
+
+  SORUS_INLINE Stretch stretch_of_b(int64_t tile, Stretch of_a) const {
+    const int64_t steps = steps_before(tile);
+    return {steps - of_a.first, steps_before(tile + 1) - steps - of_a.count};
+  }
+};
+
 // A tile's keys plus 1, so that 0 can stand before them all and kNoCell after. a[-1] and b[-1] are the
 // entries before the tile, and b[b_count] is the one after it.
 struct TileKeys {
@@ -71,9 +89,7 @@ struct TileKeys {
   int b_count;
 
   SORUS_INLINE int a_among_first(int steps) const {
-    return primitives::MergePath(
-               steps, a_count, b_count, [this](int i) { return a[i]; }, [this](int i) { return b[i]; })
-        .search();
+    return primitives::merge_path(steps, a_count, b_count, [this](int i, int j) { return a[i] <= b[j]; });
   }
 };
 
@@ -116,26 +132,46 @@ struct Combination {
             plan.picks + number * Plan::kTile};
   }
 
-  SORUS_INLINE uint64_t index(const Tile& tile, Pick pick, int axis) const {
-    const Coo& coo = operands[pick.a < 0];
-    return coo.indices[coo.at(axis, choose(pick.a < 0, tile.b_first + pick.b, tile.a_first + pick.a))];
-  }
+  // A tile's entries in an array of each operand.
+  template <class T>
+  struct Sources {
+    const T* a;
+    const T* b;
+    int64_t a_step;
+    int64_t b_step;
 
-  // The rows of a pick. One that is absent repeats the other, so that both can be read.
-  template <class Element>
-  struct Rows {
-    const Element* a;
-    const Element* b;
+    // An entry that is absent repeats the other, so that both can be read.
+    SORUS_INLINE const T* of_a(Pick pick) const { return at(pick, pick.a < 0); }
+    SORUS_INLINE const T* of_b(Pick pick) const { return at(pick, pick.b >= 0); }
+    SORUS_INLINE const T* at(Pick pick, bool in_b) const {
+      return choose(in_b, b + pick.b * b_step, a + pick.a * a_step);
+    }
   };
 
-  template <class Element>
-  SORUS_INLINE Rows<Element> rows(const Tile& tile, Pick pick) const {
-    const auto row = [&](bool of_b) {
-      const int64_t entry = choose(of_b, tile.b_first + pick.b, tile.a_first + pick.a);
-      return static_cast<const Element*>(choose(of_b, operands[1].values, operands[0].values)) +
-             entry * type.width;
+  // Calls visit(read), where read(pick) is an index as stored. That is quick if both have one type.
+  template <class Visit>
+  SORUS_INLINE void with_index_reader(const Tile& tile, int axis, const Visit& visit) const {
+    const Coo& a = operands[0];
+    const Coo& b = operands[1];
+    const auto visit_as = [&](auto index) {
+      using Index = decltype(index);
+      const Sources<Index> indices{static_cast<const Index*>(a.indices.data) + a.at(axis, tile.a_first),
+                                   static_cast<const Index*>(b.indices.data) + b.at(axis, tile.b_first),
+                                   a.entry_stride, b.entry_stride};
+      visit([indices](Pick pick) { return *indices.of_a(pick); });
     };
-    return {row(pick.a < 0), row(pick.b >= 0)};
+    if (a.indices.wide == b.indices.wide) return a.indices.wide ? visit_as(int64_t{}) : visit_as(int32_t{});
+    visit([&](Pick pick) {
+      const Coo& coo = operands[pick.a < 0];
+      return coo.indices.stored(
+          coo.at(axis, choose(pick.a < 0, tile.b_first + pick.b, tile.a_first + pick.a)));
+    });
+  }
+
+  template <class Element>
+  SORUS_INLINE Sources<Element> rows(const Tile& tile, int64_t width) const {
+    return {static_cast<const Element*>(operands[0].values) + tile.a_first * width,
+            static_cast<const Element*>(operands[1].values) + tile.b_first * width, width, width};
   }
 
   template <class Element, int kCount>

@@ -10,17 +10,18 @@ namespace {
 constexpr std::array<const char*, 4> kLayouts = {"csr", "csc", "bsr", "bsc"};
 
 template <class Code>
-Operation declare(const char* name, const char* summary, std::vector<Argument> inputs,
-                  std::vector<Argument> outputs, std::vector<SorusOption> options,
+Operation declare(const char* name, const char* summary, const std::vector<Argument>& inputs,
+                  const std::vector<Argument>& outputs, const std::vector<SorusOption>& options,
                   void (*describe)(const SorusFault&) = nullptr) {
   return {.name = join("sparse.", name),
           .summary = summary,
-          .inputs = std::move(inputs),
-          .outputs = std::move(outputs),
-          .options = std::move(options),
+          .inputs = inputs,
+          .outputs = outputs,
+          .options = options,
           .flags = SORUS_CHECKS_INDICES,
           .infer = Code::infer,
           .cpu = Code::template run<Cpu>,
+          .cuda = SORUS_IF_CUDA(Code::template run<Gpu>),
           .describe = describe};
 }
 

@@ -56,20 +56,22 @@ class DenseRows {
   void* data;
   uint64_t cells;
 
-  template <class Element>
+  // The start of kCount elements. A GPU's vectors need flat rows, which spares its kernels a function call.
+  template <class Element, int kCount = 1>
   SORUS_INLINE Element* at(uint64_t cell, int64_t column) const {
     const auto number = static_cast<int64_t>(cell);
+#ifdef __CUDA_ARCH__
+    if constexpr (kCount > 1) return static_cast<Element*>(data) + number * pitch_ + column;
+#endif
     return static_cast<Element*>(data) +
            (is_flat_ ? number * pitch_ + column * step_ : offset(number, column));
   }
 
   bool has_contiguous_rows() const { return of_row_.ndim <= 1 && step_ == 1; }
 
-  // Whether every row is contiguous, and aligned to `count` elements.
+  // Whether the rows are evenly spaced, contiguous, and aligned to `count` elements.
   bool allows_vectors(int count, int64_t element_bytes) const {
-    bool aligned = is_aligned(data, count * element_bytes) && pitch_ % count == 0;
-    for (int axis = 0; axis < of_cells_.ndim; ++axis) aligned &= of_cells_.axes[axis].stride[0] % count == 0;
-    return aligned && has_contiguous_rows();
+    return is_flat_ && step_ == 1 && pitch_ % count == 0 && is_aligned(data, count * element_bytes);
   }
 
  private:
@@ -107,7 +109,7 @@ struct Scatter {
   template <class Element, int kCount>
   SORUS_INLINE void write(uint64_t cell, int64_t column, const Sums<Element, kCount>& sums) const {
     if (cell >= dense.cells) return;
-    Element* const target = dense.at<Element>(cell, column);
+    Element* const target = dense.at<Element, kCount>(cell, column);
     (adds ? added(Vector<Element, kCount>::load(target), sums) : primitives::narrow<Element>(sums))
         .store(target);
   }
@@ -150,7 +152,7 @@ struct Fetch {
 
   template <class Word, int kCount>
   SORUS_INLINE Vector<Word, kCount> read(uint64_t cell, int64_t column) const {
-    if (cell < source.cells) return Vector<Word, kCount>::load(source.at<Word>(cell, column));
+    if (cell < source.cells) return Vector<Word, kCount>::load(source.at<Word, kCount>(cell, column));
     return Vector<Word, kCount>::of(
         [&](int /*i*/) { return static_cast<Word>(cell == kAbsent ? 0 : poison); });
   }

@@ -63,7 +63,11 @@ SORUS_INLINE void prefetch_row(const void* row, int64_t bytes) {
   constexpr int64_t kLine = 64;
   for (int64_t at = 0; at < smaller(bytes, 8 * kLine); at += kLine) {
     __builtin_prefetch(static_cast<const char*>(row) + at);
+    asm volatile("");  // or GCC drops the calls of a function that only prefetches
   }
 }
+
+// How many rows ahead to prefetch.
+inline int64_t rows_ahead(int64_t row_bytes) { return row_bytes < 128 ? 32 : 8; }
 
 }  // namespace sorus::primitives

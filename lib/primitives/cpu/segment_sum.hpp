@@ -8,9 +8,8 @@ namespace sorus::primitives {
 namespace cpu {
 
 inline constexpr int64_t kSumTile = 1024;
-inline constexpr int64_t kRowsAhead = 8;
-inline constexpr int64_t kRowsAtOnce =
-    32;  // of a long run: they stay in the cache while each vector is summed
+// Of a long run: they stay in the cache while each vector is summed.
+inline constexpr int64_t kRowsAtOnce = 32;
 
 template <class Rows>
 class TileSum {
@@ -23,11 +22,12 @@ class TileSum {
   // `partial` has room for a row.
   void sum(int64_t tile, Wide<Element>* partial) const {
     const int64_t end = smaller(runs_.items, (tile + 1) * kSumTile);
+    const int64_t ahead = rows_ahead(rows_.width * sizeof(Element));
     int64_t next_run = runs_.heads_before(tile * kSumTile);
     Wide<Element>* carry = nullptr;  // where the current run's sum goes, if it is not all in this tile
     for (int64_t first = tile * kSumTile, last = first; first < end; first = last) {
       do {
-        anticipate(++last + kRowsAhead);
+        anticipate(++last + ahead);
       } while (last < end && !runs_.is_head(last) && last - first < kRowsAtOnce);
       const bool is_head = runs_.is_head(first);
       const bool starts = is_head || first == tile * kSumTile;

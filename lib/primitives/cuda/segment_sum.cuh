@@ -17,6 +17,7 @@ struct SegmentSum {
   Carries<Wide<typename Rows::Element>> carries;
 };
 
+inline constexpr int kWarps = kThreads / cuda::kWarp;
 inline constexpr int kRowsInFlight = 4;
 // Long stretches leave less to carry between tiles, and short ones make more threads.
 inline constexpr int kShortStretch = 8;
@@ -118,47 +119,73 @@ __global__ void __launch_bounds__(kThreads, 4) sum_tiles(const __grid_constant__
   }
 }
 
-// A block for each tile but the last. Its groups share the leads of the tiles that the tile's trail runs
-// into.
+// The run that goes on past the end of a tile.
 template <int kCount, class Rows>
-__global__ void __launch_bounds__(kThreads) join_tiles(const __grid_constant__ SegmentSum<Rows> job) {
+struct Trail {
+  using Part = Sums<typename Rows::Element, kCount>;
+
+  const SegmentSum<Rows>& job;
+  int64_t tile;
+  int64_t column = job.grid.column(blockIdx.x);
+  int64_t item = (tile + 1) * job.carries.tile_items;
+
+  __device__ bool reaches(int64_t later) const {
+    return later < job.carries.tiles && job.runs.keys[later * job.carries.tile_items] == job.runs.keys[item];
+  }
+  __device__ Part own() const { return load_carry<kCount>(job.carries.trail(tile, job.rows.width) + column); }
+  __device__ Part with_leads(Part sums, int64_t first, int64_t end, int step) const {
+#pragma unroll 4
+    for (int64_t next = first; next < end; next += step) {
+      sums = sums + load_carry<kCount>(job.carries.lead(next, job.rows.width) + column);
+    }
+    return sums;
+  }
+  __device__ void write(const Part& sums) const {
+    job.rows.write(job.runs.heads_before(item) - 1, item, column, sums);
+  }
+};
+
+// The block's groups share the leads of the tiles that the run reaches.
+template <int kCount, class Rows>
+__device__ void join_long_run(const Trail<kCount, Rows>& trail) {
   using Element = typename Rows::Element;
   __shared__ Sums<Element, kCount> shares[kThreads];
-  join_chain();
-  const Runs& runs = job.runs;
-  const auto& carries = job.carries;
-  const int64_t tile = job.grid.band(blockIdx.x);
-  if (!carries.has_trail(runs, tile)) return;
-  const int64_t item = (tile + 1) * carries.tile_items;
-  const uint64_t key = runs.keys[item];
-  const auto continues = [&](int64_t next) {
-    return next < carries.tiles && runs.keys[next * carries.tile_items] == key;
-  };
+  const RowGrid& grid = trail.job.grid;
   // All the threads look for the run's end, first nearby and then ever further.
-  int64_t end = tile + 1;
+  int64_t end = trail.tile + 1;
   for (int64_t step = 1; step > 0;) {
-    const int passed = __syncthreads_count(continues(end + (threadIdx.x + 1) * step - 1));
+    const int passed = __syncthreads_count(trail.reaches(end + (threadIdx.x + 1) * step - 1));
     end += passed * step;
     step = passed == kThreads ? step * kThreads : step / kThreads;
   }
-
-  const int64_t width = job.rows.width;
-  const int64_t column = job.grid.column(blockIdx.x);
-  const int groups = static_cast<int>(smaller<int64_t>(end - tile - 1, job.grid.groups()));
-  const bool works = column < width && job.grid.group() < groups;
-  auto sums = empty_sums<Element, kCount>();
-  if (works) {
-    if (job.grid.group() == 0) sums = load_carry<kCount>(carries.trail(tile, width) + column);
-#pragma unroll 4
-    for (int64_t next = tile + 1 + job.grid.group(); next < end; next += groups) {
-      sums = sums + load_carry<kCount>(carries.lead(next, width) + column);
-    }
-    shares[threadIdx.x] = sums;
+  const bool in_row = trail.column < trail.job.rows.width;
+  if (in_row) {
+    shares[threadIdx.x] =
+        trail.with_leads(empty_sums<Element, kCount>(), trail.tile + 1 + grid.group(), end, grid.groups());
   }
   __syncthreads();
-  if (!works || job.grid.group() > 0) return;
-  for (int group = 1; group < groups; ++group) sums = sums + shares[threadIdx.x + group * job.grid.lanes()];
-  job.rows.write(runs.heads_before(item) - 1, item, column, sums);
+  if (!in_row || grid.group() > 0) return;
+  auto sums = trail.own();
+  for (int thread = threadIdx.x; thread < kThreads; thread += grid.lanes()) sums = sums + shares[thread];
+  trail.write(sums);
+}
+
+// A warp for each tile but the last. Of a block's runs, one at most reaches more tiles than it has warps.
+template <int kCount, class Rows>
+__global__ void __launch_bounds__(kThreads) join_tiles(const __grid_constant__ SegmentSum<Rows> job) {
+  __shared__ int64_t tile_of_long_run;
+  join_chain();
+  const int lane = threadIdx.x % cuda::kWarp;
+  const Trail<kCount, Rows> trail{job, job.grid.band(blockIdx.x) * kWarps + threadIdx.x / cuda::kWarp};
+  const bool exists = trail.tile < job.carries.tiles - 1 && job.carries.has_trail(job.runs, trail.tile);
+  const int reach =
+      __popc(__ballot_sync(cuda::kAllLanes, lane <= kWarps && trail.reaches(trail.tile + 1 + lane)));
+  const bool is_long = exists && reach > kWarps;
+  if (is_long && lane == 0) tile_of_long_run = trail.tile;
+  if (exists && !is_long && lane < job.grid.lanes() && trail.column < job.rows.width) {
+    trail.write(trail.with_leads(trail.own(), trail.tile + 1, trail.tile + 1 + reach, 1));
+  }
+  if (__syncthreads_or(is_long)) join_long_run(Trail<kCount, Rows>{job, tile_of_long_run});
 }
 
 }  // namespace gpu
@@ -176,8 +203,8 @@ void segment_sum(Gpu, const Context& context, const Runs& runs, const Rows& rows
   job.carries.place(carried.data(), rows.width);
   const int64_t tiles = job.carries.tiles;
   gpu::launch_in_chain(context, gpu::sum_tiles<kCount, Rows>, {tiles * grid.chunks(), gpu::kThreads}, job);
-  gpu::launch_in_chain(context, gpu::join_tiles<kCount, Rows>, {(tiles - 1) * grid.chunks(), gpu::kThreads},
-                       job);
+  gpu::launch_in_chain(context, gpu::join_tiles<kCount, Rows>,
+                       {divide_up(tiles - 1, gpu::kWarps) * grid.chunks(), gpu::kThreads}, job);
 }
 
 }  // namespace sorus::primitives

@@ -59,23 +59,32 @@ int plan_tile(const Merge& merge, const Faults& faults, Stretch of_a, Stretch of
 void combine_indices(const Combination& job, const Combination::Tile tile) {
   const Target target = job.target;
   for (int axis = 0; axis < job.operands[0].cells.axes && target.indices.data; ++axis) {
-    for (int i = 0; i < tile.count; ++i)
-      target.store_index(axis, tile.first + i, job.index(tile, tile.picks[i], axis));
+    job.with_index_reader(tile, axis, [&](const auto read) {
+      for (int i = 0; i < tile.count; ++i) target.store_as_read(axis, tile.first + i, read(tile.picks[i]));
+    });
+  }
+}
+
+// `width` may be a constant.
+template <class Element, class Width>
+void combine_rows(const Combination& job, const Combination::Tile tile, Width width) {
+  const auto sources = job.rows<Element>(tile, width);
+  Element* __restrict row = static_cast<Element*>(job.target.values) + tile.first * width;
+  for (int i = 0; i < tile.count; ++i, row += width) {
+    const Pick pick = tile.picks[i];
+    const Element* const a = sources.of_a(pick);
+    const Element* const b = sources.of_b(pick);
+    primitives::for_each_vector<Element>(width, true, [&](int64_t column, auto count) {
+      using Part = Vector<Element, count>;
+      job.combine(pick, Part::load(a + column), Part::load(b + column)).store(row + column);
+    });
   }
 }
 
 template <class Element>
-void combine_values(const Combination& job, const Combination::Tile tile) {
-  const int64_t width = job.type.width;
-  Element* __restrict row = static_cast<Element*>(job.target.values) + tile.first * width;
-  for (int i = 0; i < tile.count; ++i, row += width) {
-    const Pick pick = tile.picks[i];
-    const auto sources = job.rows<Element>(tile, pick);
-    primitives::for_each_vector<Element>(width, true, [&](int64_t column, auto count) {
-      using Part = Vector<Element, count>;
-      job.combine(pick, Part::load(sources.a + column), Part::load(sources.b + column)).store(row + column);
-    });
-  }
+void combine_values(const Combination& job, const Combination::Tile& tile) {
+  if (job.type.width == 1) return combine_rows<Element>(job, tile, std::integral_constant<int64_t, 1>{});
+  combine_rows<Element>(job, tile, job.type.width);
 }
 
 }  // namespace
@@ -84,15 +93,12 @@ template <>
 void Steps<Cpu>::plan_merge(const Context& context, const Merge& merge, const Faults& faults,
                             const Plan& plan) {
   context.parallel_for(plan.tally.tiles, kTilesWorthThread, [&](int64_t begin, int64_t end, int /*worker*/) {
-    int64_t a_first = merge.path_to(begin).search();
+    Stretch of_a{merge.a_before(begin), 0};
     for (int64_t tile = begin; tile < end; ++tile) {
-      const int64_t a_end = merge.path_to(tile + 1).search();
-      const int64_t b_first = merge.steps_before(tile) - a_first;
-      const Stretch of_b{b_first, merge.steps_before(tile + 1) - a_end - b_first};
-      plan.a_before[tile] = a_first;
-      plan.tally.record(
-          tile, plan_tile(merge, faults, {a_first, a_end - a_first}, of_b, plan.picks + tile * Plan::kTile));
-      a_first = a_end;
+      plan.a_before[tile] = of_a.first += of_a.count;
+      of_a.count = merge.a_before(tile + 1) - of_a.first;
+      Pick* const picks = plan.picks + tile * Plan::kTile;
+      plan.tally.record(tile, plan_tile(merge, faults, of_a, merge.stretch_of_b(tile, of_a), picks));
     }
   });
 }

@@ -4,7 +4,11 @@
 namespace sorus::sparse {
 namespace {
 
-using primitives::cpu::kRowsAhead;
+template <class Element>
+void expect_entry(const Scatter& job, int64_t entry) {
+  const auto* const rows = static_cast<const Element*>(job.values);
+  primitives::prefetch_row(rows + entry * job.type.width, job.type.width * sizeof(Element));
+}
 
 template <class Element>
 void expect_cell(const Scatter& job, uint64_t cell) {
@@ -17,10 +21,7 @@ template <class Element>
 struct PrefetchedRuns : ScatteredRuns<Element> {
   using ScatteredRuns<Element>::ScatteredRuns;
 
-  void expect_read(primitives::Position position) const {
-    const auto* const rows = static_cast<const Element*>(this->scatter.values);
-    primitives::prefetch_row(rows + position * this->width, this->width * sizeof(Element));
-  }
+  void expect_read(primitives::Position position) const { expect_entry<Element>(this->scatter, position); }
 
   void expect_write(int64_t item, int64_t /*column*/) const {
     if (!this->scatter.by_run) expect_cell<Element>(this->scatter, this->keys[item]);
@@ -34,8 +35,12 @@ void scatter_chunk(const Scatter& shared, int64_t first, const uint16_t* offsets
   primitives::tuned_for<Element>([&] {
     const Scatter job = shared;  // which no store can alias
     const bool contiguous = job.dense.has_contiguous_rows();
+    const int64_t ahead = primitives::rows_ahead(job.type.bytes());
     for (int64_t i = 0; i < count; ++i) {
-      if (i + kRowsAhead < count) expect_cell<Element>(job, cells[i + kRowsAhead]);
+      if (i + ahead < count) {
+        expect_cell<Element>(job, cells[i + ahead]);
+        expect_entry<Element>(job, first + offsets[i + ahead]);
+      }
       primitives::for_each_vector<Element>(job.type.width, contiguous, [&](int64_t column, auto length) {
         job.write<Element, length>(cells[i], column,
                                    primitives::widen(job.read<Element, length>(first + offsets[i], column)));
