@@ -24,6 +24,8 @@ support = static_library(
   'hinge/sparse_result.cpp',
   'sort/oracle.cpp',
   'sort/trial.cpp',
+  'sparse/operand.cpp',
+  'sparse/oracle.cpp',
   'points/oracle.cpp',
   dependencies: test_dep,
   override_options: quick_to_run,
@@ -78,6 +80,15 @@ suites = {
       'sort/cases.cpp',
       'sort/primitives.cpp',
       'sort/worked_examples.cpp',
+    ),
+  },
+  'sparse': {
+    'devices': ['cpu', 'cuda'],
+    'sources': files(
+      'sparse/arguments.cpp',
+      'sparse/cases.cpp',
+      'sparse/validate.cpp',
+      'sparse/worked_examples.cpp',
     ),
   },
 }

@@ -37,7 +37,7 @@ def microseconds(call: Callable[[], object], device: str, seconds: float = 0.25)
             _result = call()  # Held until the next call returns, as a caller would.
         return (now() - start) / calls
 
-    if device == "cpu":
+    if device == "cpu" and seconds > 0:
         time.sleep(SETTLING_SECONDS)
     loop(2)
     calls = max(1, min(MOST_CALLS_IN_A_LOOP, int(seconds / LOOPS / loop(1))))

@@ -1,5 +1,6 @@
 // Graph capture, in its strictest mode, where any unsafe CUDA call by any thread spoils the capture.
 #include "cuda/runtime.hpp"
+#include "sparse/operand.hpp"
 
 namespace sorus::test {
 namespace {
@@ -68,6 +69,32 @@ TEST_CASE("outputs that are created during capture exist at once and serve every
     must(sorus_copy, call.output(0), &forest.x.tensor(), stream.get());
     REQUIRE(graph.replay(status.get()) == kOk);
     CHECK(forest.mismatch(call) == "");
+  }
+}
+
+TEST_CASE("a sparse sum into buffers waits for nothing and counts afresh at each replay") {
+  constexpr int64_t kCount = 40000;
+  const auto draw = [](sparse::Spread spread) { return sparse::draw({900000}, 1, kCount, spread, 1); };
+  sparse::Operand a(draw(sparse::Spread::kOneCell));
+  const Array indices = Array::poisoned(kInt64, {1, 2 * kCount});
+  const Array values = Array::poisoned(kFloat32, {2 * kCount});
+  const Array count = Array::poisoned(kInt64, {});
+  const Stream stream;
+  const OwnedStatus status = create_status();
+  sparse::SparseCall call("add", a, a, {indices, values, count});
+  call->stream = stream.get();
+  call->status = status.get();
+  const Graph graph(stream, [&] { CHECK(call.run() == kOk); });
+  for (const sparse::Spread spread : {sparse::Spread::kEven, sparse::Spread::kSkewed}) {
+    const sparse::Entries entries = draw(spread);
+    a.indices.assign(entries.indices());
+    a.values.assign(entries.values);
+    REQUIRE(graph.replay(status.get()) == kOk);
+    const Values expected = add(entries, entries, 1, kFloat32).values;
+    REQUIRE(count.values() == Values{static_cast<double>(expected.size())});
+    Values found = values.values();
+    found.resize(expected.size());
+    CHECK(found == expected);
   }
 }
 
