@@ -81,7 +81,8 @@ class Trainer:
         self.order = torch.arange(len(self.labels), device=device)
         self.rate = torch.tensor(LEARNING_RATE, device=device)
         self.loss = torch.zeros((), device=device)
-        self.optimizer = torch.optim.Adam(model.parameters(), self.rate, fused=True, capturable=use_graph)
+        trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        self.optimizer = torch.optim.Adam(trained, self.rate, fused=True)
         self.run: Callable[[], None] = self.run_and_capture if use_graph else self.run_steps
 
     def run_steps(self) -> None:
@@ -100,6 +101,7 @@ class Trainer:
     def run_and_capture(self) -> None:
         """The first epoch sets up the optimizer's state, which a graph must find in place."""
         self.run_steps()
+        self.optimizer.param_groups[0]["capturable"] = True
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph):
             self.run_steps()

@@ -59,6 +59,15 @@ def test_forward_mode_raises_instead_of_dropping_the_tangent():
         torch.func.jvp(lambda x: function(x, *rest), (x,), (torch.ones_like(x),))
 
 
+@pytest.mark.filterwarnings("ignore:There is a performance drop")
+def test_vmap_maps_over_forests():
+    function, (x, thresholds, ordinals, weights) = case("fern mean", "cpu")
+    stacked = torch.stack([weights, weights.flip(1)])
+    mapped = torch.vmap(lambda each: function(x, thresholds, ordinals, each))
+    torch.testing.assert_close(mapped(stacked)[1], function(x, thresholds, ordinals, stacked[1]))
+    assert torch.autograd.gradcheck(mapped, [stacked.detach().requires_grad_()], fast_mode=True)
+
+
 def test_hinge_matches_the_oracle(kind, device):
     model, grad = random_forest(kind, spatial=(2,), dtype=np.float64)
     linear, bias, upstream = random_layer(grad)

@@ -75,6 +75,18 @@ def test_the_wheel_takes_the_whole_package_and_the_headers(tmp_path):
     assert found == files_in(ROOT / "bindings/python/sorus") | headers
 
 
+@pytest.mark.parametrize("folder", ["lib", "lib64"])
+def test_the_package_finds_the_libraries_of_its_wheel(tmp_path, folder):
+    shutil.copytree(ROOT / "bindings/python", tmp_path / "lib")
+    (tmp_path / folder).mkdir(exist_ok=True)
+    (tmp_path / folder / ".sorus.mesonpy.libs").symlink_to(LIBRARY.parent)
+    setting = f"import sysconfig; sysconfig.get_path = lambda name: '{tmp_path}/lib64'"
+    code = f"{setting}; import sorus; print(sorus.__file__)"
+    assert run_python("-c", code, SORUS_LIBRARY="", PYTHONPATH=str(tmp_path / "lib")).startswith(
+        str(tmp_path)
+    )
+
+
 def test_the_installation_describes_itself():
     lines = [line.split(None, 1) for line in run_python("-m", "sorus").splitlines()]
     assert lines[:2] == [["version", sorus.__version__], ["library", str(LIBRARY)]]

@@ -205,6 +205,13 @@ def test_sparse_gradients_are_the_dense_ones(name, device):
     torch.testing.assert_close([each.to_dense() for each in found[True]], found[False])
 
 
+@dense_and_sparse
+def test_an_empty_batch_gives_gradients_of_zero(sparse, device):
+    forest = new_forest("RandomHingeForestFusedLinear", sparse=sparse).to(device)
+    forest(torch.empty(0, 6, device=device)).sum().backward()
+    assert not any(each.grad.to_dense().any() for each in forest.parameters() if each.requires_grad)
+
+
 @pytest.mark.parametrize("frozen", ["weights", "thresholds"])
 def test_one_sparse_parameter_can_be_frozen(frozen, device):
     forest = new_forest("RandomHingeForest", sparse=True).to(device)
@@ -271,8 +278,10 @@ def test_flex_modules_are_the_plain_functions(device):
         torch.testing.assert_close(out, plain(features, positions, neighbors, layer.theta, layer.bias))
         out.sum().backward()
         assert all(each.grad.any() for each in layer.parameters())
-        with refused(ValueError, "theta: expected .*2 input channels, like features"):
+        with refused(ValueError, r"features: expected a shape of \[batch, 3, "):
             layer(features[:, :2], positions, neighbors)
+        with refused(ValueError, r"positions: expected a shape of \[batch, 2, "):
+            layer(features, features, neighbors)
     assert torch.equal(st.FlexPool()(features, neighbors), sorus.points.flex_pool(features, neighbors)[0])
 
 

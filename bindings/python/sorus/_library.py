@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import sysconfig
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -9,16 +10,22 @@ from typing import Any
 from . import _abi
 from ._errors import Error, checked, text
 
+_IN_WHEEL = ".sorus.mesonpy.libs/libsorus.so"
 _ADVICE = (
     "Install the package with `pip install .` (not in editable mode), or build it with `make` and set "
     "SORUS_LIBRARY to the path of libsorus.so."
 )
 
 
+def _in_wheel() -> Path:
+    beside = Path(__file__).parent.parent / _IN_WHEEL
+    # Where a system keeps lib and lib64 apart, pip puts the package in one and the libraries in the other.
+    return beside if beside.exists() else Path(sysconfig.get_path("platlib")) / _IN_WHEEL
+
+
 def _locate() -> Path:
-    in_wheel = Path(__file__).parent.parent / ".sorus.mesonpy.libs" / "libsorus.so"
     # Absolute, so that the dynamic loader searches nowhere.
-    return Path(os.environ.get("SORUS_LIBRARY") or in_wheel).resolve()
+    return Path(os.environ.get("SORUS_LIBRARY") or _in_wheel()).resolve()
 
 
 def _load(path: Path) -> tuple[ctypes.CDLL, ctypes.PyDLL]:

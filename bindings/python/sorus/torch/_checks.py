@@ -19,10 +19,12 @@ def checked_count(module: object, name: str, value: Any, most: int | None = None
     return count
 
 
-def require_channels(module: object, x: Tensor, channels: int) -> None:
-    if not isinstance(x, Tensor):
-        raise SorusTypeError(f"{type(module).__name__}: x: expected a tensor, found {type(x).__name__}")
-    if x.dim() < 2 or x.shape[1] != channels:
+def require_channels(module: object, name: str, tensor: Tensor, channels: int) -> None:
+    if not isinstance(tensor, Tensor):
+        found = type(tensor).__name__
+        raise SorusTypeError(f"{type(module).__name__}: {name}: expected a tensor, found {found}")
+    if tensor.dim() < 2 or tensor.shape[1] != channels:
+        expected = f"a shape of [batch, {channels}, ...]"
         raise SorusValueError(
-            f"{type(module).__name__}: x: expected a shape of [batch, {channels}, ...], found {list(x.shape)}"
+            f"{type(module).__name__}: {name}: expected {expected}, found {list(tensor.shape)}"
         )

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from ._checks import checked_count
+from ._checks import checked_count, require_channels
 from .points import flex_conv, flex_deconv, flex_pool
 
 
@@ -32,6 +32,11 @@ class _Flex(nn.Module):
         nn.init.uniform_(self.theta, -bound, bound)
         nn.init.uniform_(self.bias, -bound, bound)
 
+    def _layer(self, features: Tensor, positions: Tensor, neighbors: Tensor) -> tuple[Tensor, ...]:
+        require_channels(self, "features", features, self.in_channels)
+        require_channels(self, "positions", positions, self.dimensions)
+        return features, positions, neighbors, self.theta, self.bias
+
     def extra_repr(self) -> str:
         return f"{self.in_channels}, {self.out_channels}, dimensions={self.dimensions}"
 
@@ -41,7 +46,7 @@ class FlexConv(_Flex):
 
     def forward(self, features: Tensor, positions: Tensor, neighbors: Tensor) -> Tensor:
         """[B, in_channels, N], [B, dimensions, N] and [B, K, Q] to [B, out_channels, Q]."""
-        return flex_conv(features, positions, neighbors, self.theta, self.bias)
+        return flex_conv(*self._layer(features, positions, neighbors))
 
 
 class FlexDeconv(_Flex):
@@ -49,7 +54,7 @@ class FlexDeconv(_Flex):
 
     def forward(self, features: Tensor, positions: Tensor, neighbors: Tensor) -> Tensor:
         """[B, in_channels, N], [B, dimensions, N] and [B, K, Q] to [B, out_channels, N]."""
-        return flex_deconv(features, positions, neighbors, self.theta, self.bias)
+        return flex_deconv(*self._layer(features, positions, neighbors))
 
 
 class FlexPool(nn.Module):

@@ -12,7 +12,7 @@ from ._operator import Context, Gradients, as_mask, define, fake_gradients, fitt
 
 Reduce = Literal["sum", "mean"] | None
 
-_FORESTS = {"tree": plain.tree, "fern": plain.fern}
+PLAIN_FORESTS = {"tree": plain.tree, "fern": plain.fern}
 _GRADIENTS = ("x", "thresholds", "weights", "linear", "bias")
 _SPARSE_GRADIENTS = ("thresholds", "weights")
 _MODEL = "Tensor x, Tensor thresholds, Tensor ordinals, Tensor weights, Tensor? linear"
@@ -30,7 +30,7 @@ def _gradients(
     *,
     sparse: bool | tuple[str, ...] = False,
 ) -> PlainGradients:
-    return _FORESTS[kind].backward(
+    return PLAIN_FORESTS[kind].backward(
         x,
         thresholds,
         ordinals,
@@ -107,7 +107,7 @@ def _kernel(
     kind: str,
     sparse: bool,
 ) -> Tensor:
-    forest = _FORESTS[kind]
+    forest = PLAIN_FORESTS[kind]
     return forest.forward(x, thresholds, ordinals, weights, linear=linear, bias=bias, deferred=x.is_cuda)
 
 

@@ -8,9 +8,8 @@ from torch import Tensor, nn
 
 from .. import _hinge as plain
 from .._errors import SorusValueError
-from . import _hinge as differentiable
 from ._checks import checked_count, require_channels
-from ._hinge import Reduce, checked_reduce
+from ._hinge import PLAIN_FORESTS, Forest, Reduce, checked_reduce
 from ._sparse_parameters import SparseParameters
 
 InitType = Literal["random", "sequential"]
@@ -22,8 +21,7 @@ _THRESHOLD_BOUND = 3.0
 class _Forest(nn.Module):
     """The trees or ferns of a module, and all that does not depend on how their outputs are mixed."""
 
-    _plain: ClassVar[plain.Forest]
-    _differentiable: ClassVar[differentiable.Forest]
+    _kind: ClassVar[str]
 
     def __init__(
         self,
@@ -55,7 +53,7 @@ class _Forest(nn.Module):
         if not isinstance(extra_outputs, Iterable):
             extra_outputs = () if extra_outputs is None else (extra_outputs,)
         leaf = [checked_count(self, "extra_outputs", length) for length in extra_outputs]
-        nodes = (trees, 2**self.depth - 1 if self._plain is plain.tree else self.depth)
+        nodes = (trees, 2**self.depth - 1 if self._kind == "tree" else self.depth)
         self.weights = nn.Parameter(torch.empty(trees, 2**self.depth, *leaf, device=device, dtype=dtype))
         self.thresholds = nn.Parameter(torch.empty(nodes, device=device, dtype=dtype))
         self.ordinals = nn.Parameter(
@@ -64,6 +62,10 @@ class _Forest(nn.Module):
         self.sparse_parameters = (
             SparseParameters(self._parameters, ("weights", "thresholds")) if sparse else None
         )
+
+    @property
+    def _plain(self) -> plain.Forest:
+        return PLAIN_FORESTS[self._kind]
 
     @property
     def sparse(self) -> bool:
@@ -85,7 +87,7 @@ class _Forest(nn.Module):
         self.fix_thresholds()
 
     def _routing(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        require_channels(self, x, self.in_channels)
+        require_channels(self, "x", x, self.in_channels)
         return x, self.thresholds, self.ordinals
 
     def leafmap(self, x: Tensor) -> Tensor:
@@ -182,7 +184,7 @@ class _Plain(_Forest):
     def forward(self, x: Tensor) -> Tensor:
         """[B, in_channels, S...] to [B, out_channels, S..., E...], or to [B, S..., E...] with `reduce`."""
         model = *self._routing(x), self.weights
-        return self._differentiable.forward(*model, reduce=self.reduce, sparse=self.sparse)
+        return Forest(self._kind).forward(*model, reduce=self.reduce, sparse=self.sparse)
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, reduce={self.reduce!r}"
@@ -225,7 +227,7 @@ class _FusedLinear(_Forest):
 
     def forward(self, x: Tensor) -> Tensor:
         """[B, in_channels, S...] to [B, out_channels, S..., E...]."""
-        return self._differentiable.forward(
+        return Forest(self._kind).forward(
             *self._routing(x),
             self.weights,
             linear=self.linear_weights,
@@ -246,13 +248,13 @@ class RandomHingeForest(_Plain):
     leaf_std   the standard deviation with which the leaves start
     """
 
-    _plain, _differentiable = plain.tree, differentiable.tree
+    _kind = "tree"
 
 
 class RandomHingeFern(_Plain):
     """Like `RandomHingeForest`, with ferns: all the nodes of a level share one test."""
 
-    _plain, _differentiable = plain.fern, differentiable.fern
+    _kind = "fern"
 
 
 class RandomHingeForestFusedLinear(_FusedLinear):
@@ -261,10 +263,10 @@ class RandomHingeForestFusedLinear(_FusedLinear):
     Without `bias`, `linear_bias` is a frozen zero. The layer's gradients are dense even with `sparse`.
     """
 
-    _plain, _differentiable = plain.tree, differentiable.tree
+    _kind = "tree"
 
 
 class RandomHingeFernFusedLinear(_FusedLinear):
     """Like `RandomHingeForestFusedLinear`, with ferns."""
 
-    _plain, _differentiable = plain.fern, differentiable.fern
+    _kind = "fern"
