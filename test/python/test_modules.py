@@ -174,6 +174,15 @@ def test_a_checkpoint_with_a_bad_ordinal_is_refused(bad):
     torch.testing.assert_close(forest.state_dict(), before)
 
 
+def test_a_meta_forest_gives_shapes_and_refuses_real_input():
+    forest, x = new_forest("RandomHingeForest", device="meta"), torch.randn(4, 6)
+    assert forest(x.to("meta")).shape == (4, 5, 2)
+    with refused(ValueError, "expected one device, found cpu and meta"):
+        forest(x)
+    forest.to_empty(device="cpu").reset_parameters()
+    assert forest(x).isfinite().all()
+
+
 def saved_and_loaded(module):
     file = io.BytesIO()
     torch.save(module, file)

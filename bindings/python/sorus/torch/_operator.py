@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._errors import Error
+from .._errors import Error, SorusValueError
 
 Context = Any
 Gradients = tuple[Tensor | None, ...]
@@ -49,13 +49,22 @@ def define(
         gradients = () if all(grad is None for grad in grads) else backward(context, *grads)
         return gradients + (None,) * (len(context.needs_input_grad) - len(gradients))
 
+    def checked_fake(*arguments: object) -> Any:
+        # One meta tensor brings a call here, and a result on another device would be uninitialised memory.
+        devices = {str(each.device) for each in arguments if isinstance(each, Tensor)}
+        if len(devices) > 1:
+            raise SorusValueError(
+                f"sorus::{name}: expected one device, found {' and '.join(sorted(devices))}"
+            )
+        return fake(*arguments)
+
     # torch.library.register_autograd costs more a call, and drops forward-mode tangents without a word.
     methods = {"forward": staticmethod(forward), "backward": staticmethod(differentiate)}
     function: Any = type(f"Sorus{name.title().replace('_', '')}", (torch.autograd.Function,), methods)
     # After a graph break, torch.compile would otherwise try to trace the kernel.
     _LIBRARY.impl(name, torch.compiler.disable(function.apply), "Autograd")
     _LIBRARY.impl(name, torch.compiler.disable(kernel), "CompositeExplicitAutograd")
-    torch.library.register_fake(operator, fake, lib=_LIBRARY)
+    torch.library.register_fake(operator, checked_fake, lib=_LIBRARY)
     return operator
 
 

@@ -22,6 +22,9 @@ __all__ = ["Coo", "add", "coalesce", "from_torch", "gather", "multiply", "to_den
 # Values, and then indices.
 Entries = tuple[Tensor, Tensor]
 
+# Places among the arguments of an operator on two operands.
+_A_VALUES, _B_VALUES = 1, 5
+
 
 # An operator takes a Coo as these four arguments.
 def _declared(name: str) -> str:
@@ -30,6 +33,12 @@ def _declared(name: str) -> str:
 
 def _parts(a: Coo) -> tuple[Any, ...]:
     return a.indices, a.values, a.shape, a.coalesced
+
+
+def _unpacked(arguments: Sequence[Any], operands: int) -> tuple[Any, ...]:
+    """An operator's arguments, with a Coo for each leading group of four."""
+    coos = (Coo(*arguments[start : start + 4]) for start in range(0, 4 * operands, 4))
+    return *coos, *arguments[4 * operands :]
 
 
 def _is_captured(tensor: Tensor) -> bool:
@@ -45,8 +54,8 @@ def _fake_entries(indices: Tensor, values: Tensor, index_dtype: torch.dtype) -> 
 
 
 def _fake_of_pair(*arguments: Any) -> Entries:
-    indices, values, other_indices = arguments[0], arguments[1], arguments[4]
-    return _fake_entries(indices, values, torch.promote_types(indices.dtype, other_indices.dtype))
+    a, b, *_ = _unpacked(arguments, 2)
+    return _fake_entries(a.indices, a.values, torch.promote_types(a.indices.dtype, b.indices.dtype))
 
 
 # With `is_checked`, the indices have passed a check already, so that a backward pass need not wait.
@@ -77,8 +86,8 @@ _gather = define(
 
 
 def _to_dense_kernel(*arguments: Any) -> Tensor:
-    *a, is_checked = arguments
-    return plain.to_dense(Coo(*a), deferred=is_checked or _is_captured(a[0]))
+    a, is_checked = _unpacked(arguments, 1)
+    return plain.to_dense(a, deferred=is_checked or _is_captured(a.indices))
 
 
 def _to_dense_fake(indices: Tensor, values: Tensor, shape: Sequence[int], *_: bool) -> Tensor:
@@ -103,17 +112,19 @@ _to_dense = define(
 
 
 def _look_up_kernel(*arguments: Any) -> Tensor:
-    *source, indices, is_checked = arguments
-    return plain.gather(Coo(*source), indices, deferred=is_checked or _is_captured(indices))
+    source, indices, is_checked = _unpacked(arguments, 1)
+    return plain.gather(source, indices, deferred=is_checked or _is_captured(indices))
 
 
-def _look_up_fake(_: Tensor, values: Tensor, shape: object, claim: bool, indices: Tensor, __: bool) -> Tensor:
-    return values.new_empty((indices.shape[1], *values.shape[1:]))
+def _look_up_fake(*arguments: Any) -> Tensor:
+    source, indices, _ = _unpacked(arguments, 1)
+    return source.values.new_empty((indices.shape[1], *source.values.shape[1:]))
 
 
 def _look_up_save(context: Context, values: Tensor, *arguments: Any) -> None:
-    source_indices, _, context.shape, _, indices, _ = arguments
-    context.save_for_backward(source_indices, indices)
+    source, indices, _ = _unpacked(arguments, 1)
+    context.shape = source.shape
+    context.save_for_backward(source.indices, indices)
 
 
 def _look_up_backward(context: Context, grad: Tensor) -> Gradients:
@@ -136,7 +147,8 @@ def _spread(cells: Tensor, grad: Tensor, shape: Sequence[int], indices: Tensor) 
 
 
 def _coalesce_kernel(*arguments: Any) -> Entries:
-    result = plain.coalesce(Coo(*arguments[:4]), drop_zeros=arguments[4])
+    a, drop_zeros = _unpacked(arguments, 1)
+    result = plain.coalesce(a, drop_zeros=drop_zeros)
     return result.values, result.indices
 
 
@@ -145,8 +157,9 @@ def _coalesce_fake(indices: Tensor, values: Tensor, *_: object) -> Entries:
 
 
 def _coalesce_save(context: Context, result: Entries, *arguments: Any) -> None:
-    context.shape = arguments[2]
-    context.save_for_backward(result[1], arguments[0])
+    a, _ = _unpacked(arguments, 1)
+    context.shape = a.shape
+    context.save_for_backward(result[1], a.indices)
 
 
 def _coalesce_backward(context: Context, grad: Tensor, _: None) -> Gradients:
@@ -164,20 +177,26 @@ _coalesce = define(
 
 
 def _add_kernel(*arguments: Any) -> Entries:
-    result = plain.add(Coo(*arguments[:4]), Coo(*arguments[4:8]), alpha=arguments[8], drop_zeros=arguments[9])
+    a, b, alpha, drop_zeros = _unpacked(arguments, 2)
+    result = plain.add(a, b, alpha=alpha, drop_zeros=drop_zeros)
     return result.values, result.indices
 
 
 def _add_save(context: Context, result: Entries, *arguments: Any) -> None:
-    context.shape, context.alpha = arguments[2], arguments[8]
-    context.save_for_backward(result[1], arguments[0], arguments[4])
+    a, b, alpha, _ = _unpacked(arguments, 2)
+    context.shape, context.alpha = a.shape, alpha
+    context.save_for_backward(result[1], a.indices, b.indices)
 
 
 def _add_backward(context: Context, grad: Tensor, _: None) -> Gradients:
     cells, a_indices, b_indices = context.saved_tensors
     alpha = context.alpha.conjugate() if isinstance(context.alpha, complex) else context.alpha
-    of_a = _spread(cells, grad, context.shape, a_indices) if context.needs_input_grad[1] else None
-    of_b = alpha * _spread(cells, grad, context.shape, b_indices) if context.needs_input_grad[5] else None
+    of_a = _spread(cells, grad, context.shape, a_indices) if context.needs_input_grad[_A_VALUES] else None
+    of_b = (
+        alpha * _spread(cells, grad, context.shape, b_indices)
+        if context.needs_input_grad[_B_VALUES]
+        else None
+    )
     return None, of_a, None, None, None, of_b
 
 
@@ -191,13 +210,14 @@ _add = define(
 
 
 def _multiply_kernel(*arguments: Any) -> Entries:
-    result = plain.multiply(Coo(*arguments[:4]), Coo(*arguments[4:]))
+    result = plain.multiply(*_unpacked(arguments, 2))
     return result.values, result.indices
 
 
 def _multiply_save(context: Context, result: Entries, *arguments: Any) -> None:
-    context.shape, context.claims = arguments[2], (arguments[3], arguments[7])
-    context.save_for_backward(result[1], *arguments[:2], *arguments[4:6])
+    a, b = _unpacked(arguments, 2)
+    context.shape, context.claims = a.shape, (a.coalesced, b.coalesced)
+    context.save_for_backward(result[1], a.indices, a.values, b.indices, b.values)
 
 
 def _multiply_backward(context: Context, grad: Tensor, _: None) -> Gradients:
@@ -208,8 +228,8 @@ def _multiply_backward(context: Context, grad: Tensor, _: None) -> Gradients:
         factors = _look_up(other_indices, other_values, context.shape, other_claim, cells, True)
         return _spread(cells, grad * factors.conj(), context.shape, indices)
 
-    of_a = of(a_indices, b_indices, b_values, b_claim) if context.needs_input_grad[1] else None
-    of_b = of(b_indices, a_indices, a_values, a_claim) if context.needs_input_grad[5] else None
+    of_a = of(a_indices, b_indices, b_values, b_claim) if context.needs_input_grad[_A_VALUES] else None
+    of_b = of(b_indices, a_indices, a_values, a_claim) if context.needs_input_grad[_B_VALUES] else None
     return None, of_a, None, None, None, of_b
 
 
