@@ -50,4 +50,6 @@ for Kind in (Sorus.Tree, Sorus.Fern)
     end
 end
 
+include("point_rules.jl")
+
 end

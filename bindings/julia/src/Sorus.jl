@@ -28,6 +28,7 @@ include("run.jl")
 include("call.jl")
 include("sort.jl")
 include("sparse.jl")
+include("points.jl")
 
 "Random hinge forests: [`forward`](@ref Tree.forward), [`backward`](@ref Tree.backward) and their tools."
 module Tree
@@ -49,7 +50,7 @@ if VERSION >= v"1.11"
     eval(Expr(:public, :Tree, :Fern, :Error, :DeviceArray, :Device, :CPU, :gpu, :call, :call!, :operation,
               :operations, :plugins, :load_plugin, :device, :devices, :device_info, :memory_usage,
               :trim_memory, :free!, :synchronize, :num_threads, :set_num_threads, :version, :library_path,
-              :sort, :sort!, :sortperm, :sortperm!, :Sparse))
+              :sort, :sort!, :sortperm, :sortperm!, :Sparse, :Points))
 end
 
 end

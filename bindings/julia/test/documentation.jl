@@ -15,10 +15,10 @@ end
     docstring(owner::Module, name::Symbol) =
         join(join(doc.text) for doc in values(Docs.meta(owner)[Docs.Binding(owner, name)].docs))
     for (owner, name) in [(Tree, :forward), (Fern, :forward), (Sorus, :call), (Sorus, :DeviceArray),
-                          (Sorus, :sort), (Sorus.Sparse, :Coo)]
+                          (Sorus, :sort), (Sorus.Sparse, :Coo), (Sorus.Points, :Points)]
         @test run_blocks(docstring(owner, name), "$owner.$name") == 1
     end
-    for owner in (Sorus, Tree, Fern, Sorus.Sparse), name in names(owner)
+    for owner in (Sorus, Tree, Fern, Sorus.Sparse, Sorus.Points), name in names(owner)
         @test getfield(owner, name) isa Module || !isempty(docstring(owner, name))
     end
 end

@@ -32,7 +32,8 @@ end
 
 "Call `body(move)` for the CPU with Arrays, and the GPU with DeviceArrays. `move` copies an array there."
 each_home(body::Function, title::String) = each_device(title) do device
-    body(device == CPU ? Array : onto(device))
+    # Behind this barrier the body is compiled for one concrete `move`, which is many times quicker.
+    invokelatest(body, device == CPU ? array -> Array(array) : onto(device))
 end
 
 onto(device::Sorus.Device) = array -> DeviceArray(array; device)

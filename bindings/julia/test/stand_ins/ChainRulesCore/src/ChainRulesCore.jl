@@ -11,6 +11,10 @@ struct Thunk
     compute::Function
 end
 
+macro thunk(body)
+    return :(Thunk(() -> $(esc(body))))
+end
+
 unthunk(thunk::Thunk) = thunk.compute()
 unthunk(other::Any) = other
 
