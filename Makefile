@@ -37,6 +37,7 @@ bench: build
 	$(in_test) python test/bench/hinge.py
 	$(if $(CARD),$(in_test) meson compile -C build/test cub_peer)
 	$(in_test) python test/bench/sort.py table lengths spreads
+	$(in_test) python test/bench/points.py table spreads forms memory
 	$(in_test) python test/bench/sparse.py table scaling
 
 # The binaries that test/gpu-host runs, for a machine that can install nothing.

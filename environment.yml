@@ -14,4 +14,5 @@ dependencies:
   - numpy>=2.1
   - pytorch-cpu
   - jax
+  - scipy
   - scikit-learn

@@ -103,7 +103,7 @@ def time_search(positions: torch.Tensor, k: int, options: argparse.Namespace) ->
         found = torch.stack((distances[: len(right), query], pairs[neighbors[: len(right), query]]))
         if not torch.allclose(found, right, rtol=TOLERANCE, atol=0):
             raise SystemExit(f"WRONG neighbours in positions of shape {tuple(positions.shape)}")
-    return options.clock(partial(sorus.points.knn, positions, k))
+    return float(options.clock(partial(sorus.points.knn, positions, k)))
 
 
 def layers(options: argparse.Namespace, vary: bool = False) -> Iterator[tuple[str, Layer]]:
@@ -179,10 +179,11 @@ def forms(options: argparse.Namespace) -> None:
                 variant.check(name, backward=name != "flex_pool")
                 times += [options.clock(partial(variant.ours, name, backward)) for backward in (False, True)]
             print(f"{label:30}", *(f"{time:11.1f}" for time in times), flush=True)
-        for label, keywords in {
+        extras: dict[str, dict[str, object]] = {
             "deterministic": {"deterministic": True},
             "with positions": {"needs": ("features", "theta", "bias", "positions")},
-        }.items():
+        }
+        for label, keywords in extras.items():
             calls = {name: partial(layer.ours, name, True, True, **keywords) for name in CORES}
             if "needs" in keywords:
                 del calls["flex_pool"]

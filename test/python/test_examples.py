@@ -24,6 +24,14 @@ def test_deep_trees_learn_from_sparse_gradients(torch, device):
     assert len(re.findall(r"depth [12]0: [\d.]+ us a step", run_python(*options, "--steps=5", "--time"))) == 2
 
 
+def test_the_network_finds_the_parts_of_chairs(torch, device, tmp_path):
+    picture = tmp_path / "chairs.svg"
+    options = ["--device", device, "--steps=100", f"--picture={picture}"]
+    printed = run_python(ROOT / "examples/python/segment.py", *options)
+    assert float(re.search(r"Accuracy ([\d.]+)%", printed)[1]) >= 80  # the largest part is about 35%
+    assert picture.read_text().count("h0") == 4 * 1024
+
+
 def test_bare_ctypes():
     assert run_python(ROOT / "examples/python/bare_ctypes.py").strip() == "y = [[30.]]"
 
@@ -53,3 +61,9 @@ def test_the_sort_benchmark_checks_reports_and_plots(torch, tmp_path):
     printed = run_python(ROOT / "test/bench/sort.py", "table", "lengths", "spreads", *options, SHAPE_SEED="1")
     assert len(re.findall(r"x  (holds|short)$", printed, re.MULTILINE)) == 15
     assert plot.read_text().count("<polyline") == 2
+
+
+def test_the_points_benchmark_checks_and_reports(torch):
+    options = ["--device=cpu", "--no-peers", "--shapes=large", "--divisor=1024", "--seconds=0"]
+    printed = run_python(ROOT / "test/bench/points.py", "table", *options, SHAPE_SEED="1")
+    assert len(re.findall(r"(holds|no peer)$", printed, re.MULTILINE)) == 6
