@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cstdio>
+#include <cstdlib>
 #include <memory>
 #include <vector>
 
@@ -34,6 +35,13 @@ int count_or_fail() {
   return count;
 }
 
+// Lets a new card stand in for an older one, whose kernels are then chosen.
+int32_t capped_by(const char* variable, int64_t actual) {
+  const char* text = std::getenv(variable);
+  const int64_t cap = text ? std::strtol(text, nullptr, 10) : 0;
+  return static_cast<int32_t>(cap > 0 ? smaller(cap, actual) : actual);
+}
+
 struct Card {
   SorusDeviceInfo info{};
   std::atomic<CUcontext> context = nullptr;  // its primary one, once entered
@@ -55,8 +63,9 @@ struct Driver {
       std::snprintf(info.name, sizeof info.name, "%s", card.name);
       info.memory_bytes = static_cast<int64_t>(card.totalGlobalMem);
       info.processors = card.multiProcessorCount;
-      info.compute_capability = 10 * card.major + card.minor;
-      info.shared_memory_bytes = static_cast<int32_t>(card.sharedMemPerBlockOptin);
+      info.compute_capability = capped_by("SORUS_TEST_CAPABILITY", 10 * card.major + card.minor);
+      info.shared_memory_bytes =
+          capped_by("SORUS_TEST_SHARED_BYTES", static_cast<int64_t>(card.sharedMemPerBlockOptin));
     }
   }
 
