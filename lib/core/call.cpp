@@ -14,7 +14,11 @@ namespace {
 
 constexpr size_t kScratchAlignment = 16;
 // Host scratch comes from the stack while it fits, so that small calls do no heap work.
+#ifdef __SANITIZE_ADDRESS__
+constexpr size_t kStackScratchBytes = kScratchAlignment;  // on the heap, the sanitizer sees each piece's ends
+#else
 constexpr size_t kStackScratchBytes = 24 << 10;
+#endif
 
 SorusKernel kernel_for(const SorusOperation& operation, DLDevice device) {
   for (int i = 0; i < operation.device_count; ++i) {

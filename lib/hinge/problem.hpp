@@ -129,8 +129,7 @@ SORUS_INLINE bool report_bad_ordinal(const Problem<Real>& problem, int64_t tree,
 // Calls visit(Real{}) with the type that the call is computed in.
 template <class Visit>
 void dispatch_computed(const Context& context, const Visit& visit) {
-  if (context.input(kX).dtype() == dtype_of<double>()) return visit(double{});
-  visit(float{});
+  sorus::dispatch_computed(context.input(kX), visit);
 }
 
 // Calls visit(weights, data) with typed pointers, for each pair of types that a call may have.

@@ -3,13 +3,13 @@
 
 #include <cstdint>
 
-#include "sorus/context.hpp"
+#include "sorus/loops.hpp"
 
 namespace sorus::primitives {
 
-// Tags that choose among overloads.
-struct Cpu {};
-struct Gpu {};
+// Tags that also find the overloads of this namespace.
+struct Cpu : sorus::Cpu {};
+struct Gpu : sorus::Gpu {};
 
 // Several arrays in one allocation of scratch, since each allocation may be a call into a framework.
 class Arena {

@@ -33,13 +33,6 @@ inline bool is_ragged(const Arguments& arguments) {
 }
 }  // namespace knn
 
-// Calls visit(Real{}) with the type in which a tensor of reals is computed.
-template <class Visit>
-void dispatch_computed(const Tensor& reals, const Visit& visit) {
-  if (reals.dtype() == dtype_of<double>()) return visit(double{});
-  visit(float{});
-}
-
 namespace cpu {
 void flex_forward(const Context& context, flex::Kind kind);
 void flex_backward(const Context& context, flex::Kind kind);

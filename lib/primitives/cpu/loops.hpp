@@ -10,23 +10,8 @@
 
 namespace sorus::primitives {
 
-// About the fewest elements that are worth waking a thread for.
-inline constexpr int64_t kElementsWorthThread = 1 << 14;
-
-inline int64_t grain_for(int64_t elements_in_item) {
-  return divide_up(kElementsWorthThread, larger<int64_t>(elements_in_item, 1));
-}
-
-// Calls step(item) for each item, which is as much work as `cost` elements.
-template <class Step>
-void for_each(Cpu, const Context& context, int64_t count, const Step& step, int64_t cost = 1) {
-  context.parallel_for(count, grain_for(cost), [&](int64_t begin, int64_t end, int /*worker*/) {
-    vectorized([&] {
-      const Step own = step;  // which no store can alias
-      for (int64_t item = begin; item < end; ++item) own(item);
-    });
-  });
-}
+using sorus::grain_for;
+using sorus::kElementsWorthThread;
 
 inline void clear(Cpu, const Context& context, void* data, int64_t bytes) {
   context.parallel_for(bytes, 16 * kElementsWorthThread, [&](int64_t begin, int64_t end, int /*worker*/) {

@@ -12,24 +12,8 @@ namespace gpu {
 
 inline constexpr int kThreads = 256;
 
-// In a chain of short kernels, each is started during the last. Its threads must first call join_chain.
-template <class... Parameters>
-void launch_in_chain(const Context& context, void (*kernel)(Parameters...), cuda::Grid grid,
-                     const std::type_identity_t<Parameters>&... arguments) {
-  grid.starts_early = cuda::has_hopper_code(context.device());
-  cuda::launch(context, kernel, grid, arguments...);
-}
-
-__device__ inline void join_chain() {
-  cuda::let_next_kernel_start();
-  cuda::wait_for_last_kernel();
-}
-
-template <class Step>
-__global__ void __launch_bounds__(kThreads) run_steps(const __grid_constant__ Step step, int64_t count) {
-  join_chain();
-  for (int64_t item = cuda::first_item(); item < count; item += cuda::item_stride()) step(item);
-}
+using cuda::join_chain;
+using cuda::launch_in_chain;
 
 // Lays blocks over rows of any width. A group of neighbouring threads takes a chunk of a row, a vector each,
 // and neighbouring blocks take the chunks of the same rows.
@@ -74,12 +58,6 @@ void dispatch_vectors(DLDataType dtype, bool allows_vectors, Visit&& visit) {
 }
 
 }  // namespace gpu
-
-// Calls step(item) for each item.
-template <class Step>
-void for_each(Gpu, const Context& context, int64_t count, const Step& step, int64_t /*cost*/ = 1) {
-  gpu::launch_in_chain(context, gpu::run_steps<Step>, cuda::grid_over(count, gpu::kThreads), step, count);
-}
 
 inline void clear(Gpu, const Context& context, void* data, int64_t bytes) {
   if (bytes > 0) cuda::check(cudaMemsetAsync(data, 0, bytes, cuda::stream_of(context)), "clearing memory");

@@ -138,8 +138,8 @@ class ExportedPlugin : public SorusPlugin {
 }  // namespace detail
 }  // namespace sorus
 
-// For Operation::cuda, in a plugin whose build defines SORUS_HAS_CUDA only if it found nvcc.
-#ifdef SORUS_HAS_CUDA
+// For Operation::cuda, in a file that nvcc compiles or whose build defines SORUS_HAS_CUDA if it found nvcc.
+#if defined(SORUS_HAS_CUDA) || defined(__CUDACC__)
 #define SORUS_IF_CUDA(...) __VA_ARGS__
 #else
 #define SORUS_IF_CUDA(...) nullptr

@@ -1,4 +1,4 @@
-// Everything that a plugin's host code needs. CUDA kernels also include <sorus/cuda.cuh>.
+// Everything that a plugin needs. Under nvcc that includes <sorus/cuda.cuh>.
 #pragma once
 
 #include "sorus/context.hpp"
@@ -6,6 +6,7 @@
 #include "sorus/error.hpp"
 #include "sorus/fault.hpp"
 #include "sorus/layout.hpp"
+#include "sorus/loops.hpp"
 #include "sorus/plugin.hpp"
 #include "sorus/tensor.hpp"
 #include "sorus/vectorize.hpp"
