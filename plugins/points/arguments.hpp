@@ -7,6 +7,7 @@ namespace sorus::points {
 
 // Points, queries and neighbours are each numbered through all the clouds of a call, in 32 bits.
 inline constexpr int64_t kMostItems = INT32_MAX;
+inline constexpr int64_t kMostChannels = 1 << 27;
 inline constexpr uint32_t kNone = UINT32_MAX;
 
 namespace flex {

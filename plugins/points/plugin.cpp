@@ -17,8 +17,9 @@ bool is_countable(int64_t a, int64_t b) { return larger(a, b) <= kMostItems && a
 // `middle` and `last` name the axes after the batch's.
 void check_table(const Tensor& table, const char* middle, const char* last = "point") {
   table.require_shape(table.ndim() == 3, "a batch axis, a ", middle, " axis and a ", last, " axis");
-  table.require_shape(is_countable(table.shape()[0], table.shape()[2]) && table.shape()[1] <= kMostItems,
-                      "fewer than 2^31 on the ", middle, " axis, and on the other two together");
+  table.require_shape(is_countable(table.shape()[0], table.shape()[2]), "fewer than 2^31 on the batch and ",
+                      last, " axes together");
+  table.require_shape(table.shape()[1] <= kMostChannels, "at most 2^27 on the ", middle, " axis");
 }
 
 void require_batch(const Tensor& table, const Tensor& like) {
@@ -66,7 +67,7 @@ void infer_flex(const Arguments& arguments, SorusShape* out) {
   theta.require_shape(theta.ndim() == 3 && theta.shape()[0] == axes && theta.shape()[1] == channels, axes,
                       " coordinates, like positions, ", channels,
                       " input channels, like features, and an axis of output channels");
-  theta.require_shape(theta.shape()[2] <= kMostItems, "fewer than 2^31 output channels");
+  theta.require_shape(theta.shape()[2] <= kMostChannels, "at most 2^27 output channels");
   arguments.input(flex::kBias).require_like(theta.dtype(), theta.shape().subspan(1));
   set_table(*out, features.dtype(), features.shape()[0], theta.shape()[2],
             kKind == flex::Kind::kConv ? neighbors.shape()[2] : points);
@@ -126,7 +127,7 @@ void infer_knn(const Arguments& arguments, SorusShape* outputs) {
     arguments.input(knn::kLengths).require_extents(shape.first(1));
   }
   const int64_t k = arguments.integer(knn::kCount);
-  if (k < 0 || k > kMostItems) fail(SORUS_ERROR_VALUE, "k: expected 0 to ", kMostItems, ", found ", k);
+  if (k < 0 || k > kMostChannels) fail(SORUS_ERROR_VALUE, "k: expected 0 to ", kMostChannels, ", found ", k);
   const int64_t count = (queries ? queries : positions).shape()[2];
   const DLDataType computed = positions.dtype().bits == 64 ? dtype_of<double>() : dtype_of<float>();
   set_table(outputs[knn::kNeighbors], dtype_of<int32_t>(), shape[0], k, count);

@@ -44,9 +44,14 @@ struct Table {
   }
   SORUS_INLINE int64_t row_offset(uint32_t row) const { return offset(row / points, 0, row % points); }
 
-  // Whether row r is `channels` adjacent elements from r * point_stride.
+  // Whether row r is `channels` adjacent elements from r * point_stride, which 32 bits hold in bytes.
   bool is_point_major() const {
-    return channel_stride == 1 && (clouds <= 1 || cloud_stride == points * point_stride);
+    return channel_stride == 1 && std::abs(point_stride) <= kMostChannels &&
+           (clouds <= 1 || cloud_stride == points * point_stride);
+  }
+  bool is_compact() const {
+    return (points <= 1 || point_stride == 1) && (channels <= 1 || channel_stride == points) &&
+           (clouds <= 1 || cloud_stride == int64_t{channels} * points);
   }
   SORUS_INLINE bool has_closer_channels() const { return std::abs(channel_stride) < std::abs(point_stride); }
 
@@ -60,9 +65,8 @@ struct Table {
     return relaid(memory, type, points * pitch, 1, pitch);
   }
 
-  // A table of this shape without gaps, in which the same axis is the innermost.
+  // Likewise, in row-major order.
   Table compact(void* memory, DLDataType type) const {
-    if (has_closer_channels()) return point_major(memory, type, channels);
     return relaid(memory, type, int64_t{channels} * points, points, 1);
   }
 

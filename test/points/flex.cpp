@@ -135,8 +135,8 @@ TEST_CASE("flex: any number of axes") {
 }
 
 TEST_CASE("flex: channels on each side of a vector, a pass and a band") {
-  const std::pair<int64_t, int64_t> channels[] = {{1, 1},   {3, 4},   {4, 17},  {8, 7},    {16, 24},
-                                                  {33, 40}, {64, 64}, {65, 12}, {20, 131}, {200, 68}};
+  const std::pair<int64_t, int64_t> channels[] = {{1, 1},   {3, 4},   {4, 17},  {8, 7},    {16, 24}, {33, 40},
+                                                  {64, 64}, {65, 12}, {96, 89}, {20, 131}, {200, 68}};
   for (const auto& [inputs, outputs] : channels) run_case({2, 35, 35, 3, inputs, outputs});
   run_case({1, 20, 20, 3, 100, 70, 5});
 }
@@ -240,6 +240,19 @@ TEST_CASE("flex: a NaN position spoils just what it feeds") {
     Layer layer({2, 90, 90, 3, 5, 6}, is_conv, kFloat32, kFloat32, 5);
     layer.positions[90 + 17] = NAN;
     Trial(layer, {}).check(solve(layer), kAllGradients);
+  }
+}
+
+TEST_CASE("flex: a NaN of any type and in any input reaches what it feeds") {
+  for (const DLDataType type : kRealTypes) {
+    for (const auto input : {&Layer::features, &Layer::theta, &Layer::bias, &Layer::grad}) {
+      for (const bool is_conv : {true, false}) {
+        Layer layer({1, 40, 40, 3, 5, 6, 3, Wiring::kRandom}, is_conv, type, type, 6);
+        std::iota(layer.neighbors.begin(), layer.neighbors.begin() + 40, 0);  // each point is a centre
+        (layer.*input)[7] = NAN;
+        Trial(layer, {type, type}).check(solve(layer), kAllGradients);
+      }
+    }
   }
 }
 

@@ -27,7 +27,7 @@ Values draw_cloud(Random& random, const Shape& shape, Spread spread, DLDataType 
     const int64_t line = at / shape[2];
     const uint64_t of_point = Random(at % shape[2]).bits();
     const double centre = Random(of_point % 5 + 5 * line).signed_fraction(20);
-    const double special[] = {NAN, INFINITY, -INFINITY};
+    const double special[] = {std::nan(""), HUGE_VAL, -HUGE_VAL};
     double& value = positions[at];
     if (spread == Spread::kClustered && of_point % 11 > 0) value = centre + value * 1e-3;
     if (spread == Spread::kPlanar && line % shape[1] == 1) value = 0.5;
@@ -104,7 +104,7 @@ TEST_CASE("knn: any spread of points") {
 }
 
 TEST_CASE("knn: any k") {
-  for (const int64_t k : {0, 1, 2, 3, 30, 64, 97, 98, 101}) run_case({{1, 3, 600}, k});
+  for (const int64_t k : {0, 1, 2, 3, 30, 64, 89, 90, 101}) run_case({{1, 3, 600}, k});
   run_case({{1, 3, 1100}, 1025, 40});
   run_case({{1, 2, 200}, 1025});
   run_case({{1, 3, 3000}, 1, 3});

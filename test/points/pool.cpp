@@ -12,7 +12,7 @@ constexpr Layout kLayouts[] = {kCompact, kChannelsLast, kChannelsLast | kOffByOn
 
 // Few values, so that there are ties.
 Values draw_features(Random& random, int64_t count) {
-  const double special[] = {NAN, INFINITY, -INFINITY};
+  const double special[] = {std::nan(""), HUGE_VAL, -HUGE_VAL};
   Values features(count);
   for (double& value : features) {
     value = random.below(20) == 0 ? special[random.below(3)] : random.signed_fraction(3);

@@ -54,7 +54,8 @@ struct Loops {
   // Runs job(i) for each i below job.count. The jobs must not depend on each other.
   template <class... Jobs>
   static void for_each(const Context& context, const Jobs&... jobs) {
-    (run_job(context, jobs), ...);
+    constexpr int64_t kCostOfItem = 16;
+    (sorus::for_each(Cpu{}, context, jobs.count, jobs, kCostOfItem), ...);
   }
 
   static void sort(const Context& context, const primitives::RowSort& problem) {
@@ -78,18 +79,6 @@ struct Loops {
                                });
                              }
                            });
-    });
-  }
-
- private:
-  template <class Job>
-  static void run_job(const Context& context, const Job& shared) {
-    constexpr int64_t kGrain = 1024;
-    context.parallel_for(shared.count, kGrain, [&](int64_t begin, int64_t end, int) {
-      vectorized([&] {
-        const Job job = shared;
-        for (int64_t i = begin; i < end; ++i) job(i);
-      });
     });
   }
 };

@@ -22,7 +22,7 @@ constexpr int64_t kLeastTilesInPart = 6;
 template <class Value, int kVectors, class Real, class Stored>
 SORUS_INLINE void gather_channels(const Link<Real>* begin, const Link<Real>* end, const Stored* source,
                                   int64_t pitch, Real* moments, int64_t width) {
-  constexpr int64_t kLanes = sizeof(Value) / sizeof(Real);
+  constexpr int64_t kLanes = sizeof(Value) / sizeof(Real);  // NOLINT(bugprone-sizeof-expression)
   Value sums[kVectors][kMoments] = {};
   for (const Link<Real>* link = begin; link < end; ++link) {
     if (link->source == kNone && link->offset[0] == 0) continue;
@@ -189,7 +189,9 @@ struct PackWeights {
 };
 
 struct Backend : Loops {
-  static int64_t widest_pass(const Context& /*context*/, int64_t /*real_bytes*/) { return kWidestPass; }
+  static int64_t widest_pass(const Context& /*context*/, bool /*has_own*/, int64_t /*real_bytes*/) {
+    return kWidestPass;
+  }
 
   template <class Real>
   static void run(const Context& context, const Pass<Real>& pass) {

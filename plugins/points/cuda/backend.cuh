@@ -5,11 +5,6 @@
 
 namespace sorus::points::gpu {
 
-template <class Job>
-__global__ void run_job(const __grid_constant__ Job job) {
-  for (int64_t at = cuda::first_item(); at < job.count; at += cuda::item_stride()) job(at);
-}
-
 template <class First, class Second>
 struct Both {
   int64_t count;
@@ -26,8 +21,7 @@ struct Loops {
   // Runs job(i) for each i below job.count.
   template <class Job>
   static void for_each(const Context& context, const Job& job) {
-    constexpr int kThreads = 128;
-    cuda::launch(context, run_job<Job>, cuda::grid_over(job.count, kThreads), job);
+    sorus::for_each(Gpu{}, context, job.count, job);
   }
 
   // In one launch, so neither may depend on the other.

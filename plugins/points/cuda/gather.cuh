@@ -8,6 +8,15 @@ namespace sorus::points::gpu {
 
 using flex::kMoments;
 
+// An address in one multiply-add.
+template <class T>
+__device__ const T* at_row(const T* first, uint32_t row, int32_t row_bytes) {
+  const T* address = nullptr;
+  asm("mad.wide.s32 %0, %1, %2, %3;" : "=l"(address) : "r"(row), "r"(row_bytes), "l"(first));
+  __builtin_assume(__isGlobal(address));
+  return address;
+}
+
 template <class Real>
 struct QuadMoments {
   Real of[kQuad][kMoments] = {};
@@ -16,33 +25,36 @@ struct QuadMoments {
   template <int kBatch, bool kHasQuads, class Stored>
   __device__ __forceinline__ void add_links(const flex::Pass<Real>& pass, const Stored* data, int channel,
                                             uint32_t begin, uint32_t end) {
-    const int left = static_cast<int>(pass.source.channels) - channel;
-    if (left <= 0) return;
-    data += channel;
+    const int channels = static_cast<int>(pass.source.channels) - channel;
+    const auto row_bytes = static_cast<int32_t>(pass.source.point_stride * sizeof(Stored));
+    const flex::Link<Real>* links = pass.links.all + begin;
+    Real spoiled = 0;
 #pragma unroll 1
-    for (; begin < end; begin += kBatch) {
-      const flex::Link<Real>* const links = pass.links.all + begin;
-      const uint32_t count = end - begin;
-      uint32_t sources[kBatch];
+    for (int left = channels > 0 ? end - begin : 0; left > 0; left -= kBatch, links += kBatch) {
+      flex::Link<Real> batch[kBatch];
       Quad<Stored> quads[kBatch];
 #pragma unroll
-      for (int i = 0; i < kBatch; ++i) sources[i] = i < count ? links[i].source : kNone;
-#pragma unroll
       for (int i = 0; i < kBatch; ++i) {
-        quads[i] = {};
-        if (sources[i] != kNone)
-          quads[i] = load_quad<kHasQuads>(data + sources[i] * pass.source.point_stride, left);
+        batch[i] = {{}, kNone};
+        if (i < left) batch[i] = links[i];
       }
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) {
-        if (i >= count) break;
-        const flex::Link<Real> link = links[i];
-#pragma unroll
-        for (int c = 0; c < kQuad; ++c) {
-          flex::add_moments(link, link.source == kNone ? link.offset[0] : Real(quads[i].of[c]), of[c]);
+        const Stored* const row = at_row(data + channel, batch[i].source, row_bytes);
+        quads[i] = {};
+        if (batch[i].source != kNone) {
+          quads[i] = load_quad<kHasQuads>(row, channels);
+        } else {
+          spoiled += batch[i].offset[0];
         }
       }
+#pragma unroll
+      for (int i = 0; i < kBatch * kQuad; ++i) {
+        flex::add_moments(batch[i / kQuad], Real(quads[i / kQuad].of[i % kQuad]), of[i % kQuad]);
+      }
     }
+#pragma unroll
+    for (int c = 0; c < kQuad; ++c) of[c][0] += spoiled;
   }
 
   // These two take the quad's place in a row of [moment, width].
@@ -90,20 +102,23 @@ struct SumRuns {
 // A row of the tile is [moment, width]. Its pitch is free of bank conflicts in both products.
 __host__ __device__ inline int moments_pitch(int width) { return kMoments * width + 8; }
 
-// Asks for all the rows that a tile gathers, so that more are under way than registers could hold.
+// Brings a tile's links near, and asks for all their rows: more are then under way than registers could hold.
 template <class Real>
-__device__ void prefetch_sources(const flex::Pass<Real>& pass, uint32_t first_row) {
-  constexpr uint32_t kMostLinks = 4 * kTileThreads;
+__device__ void prefetch_sources(const flex::Pass<Real>& pass, uint32_t first_row, int rows) {
+  constexpr uint32_t kMostLinksOfRow = 16;
   constexpr int kLineBytes = 128;
   const flex::Links<Real>& links = pass.links;
   const uint32_t begin = links.starts[first_row];
-  const uint32_t end = smaller(links.starts[smaller(first_row + kTileSide, links.rows)], begin + kMostLinks);
-  const int64_t element_bytes = size_of(pass.source.dtype);
-  for (uint32_t i = begin + threadIdx.x; i < end; i += kTileThreads) {
+  const uint32_t end =
+      smaller(links.starts[smaller(first_row + rows, links.rows)], begin + rows * kMostLinksOfRow);
+  const auto element_bytes = static_cast<int32_t>(size_of(pass.source.dtype));
+  const auto row_bytes = static_cast<int32_t>(pass.source.point_stride * element_bytes);
+#pragma unroll 1
+  for (uint32_t i = begin + threadIdx.x; i < end; i += blockDim.x) {
     const uint32_t source = links.all[i].source;
     if (source == kNone) continue;
-    const char* const row =
-        static_cast<const char*>(pass.source.data) + source * pass.source.point_stride * element_bytes;
+    const char* const row = at_row(static_cast<const char*>(pass.source.data), source, row_bytes);
+#pragma unroll 1
     for (int at = 0; at < pass.source.channels * element_bytes; at += kLineBytes) {
       asm volatile("prefetch.global.L2 [%0];" ::"l"(row + at));
     }
@@ -113,18 +128,20 @@ __device__ void prefetch_sources(const flex::Pass<Real>& pass, uint32_t first_ro
 // Rows past the last are zero. `runs` is null if SumRuns did not run.
 template <int kBatch, bool kHasQuads, class Real, class Stored>
 __device__ __forceinline__ void gather_tile(const flex::Pass<Real>& pass, const Stored* data,
-                                            const Real* runs, uint32_t first_row, int width, Real* tile) {
-  const int lane_bits = 32 - __clz(width / kQuad - 1);
-  const int channel = (threadIdx.x & ((1 << lane_bits) - 1)) * kQuad;
-  if (channel >= width) return;
+                                            const Real* runs, uint32_t first_row, int rows, int width,
+                                            Real* tile) {
+  const int quads = width / kQuad;
+  const float rows_in_quad = __frcp_ru(quads);
 #pragma unroll 1
-  for (int row = threadIdx.x >> lane_bits; row < kTileSide; row += kTileThreads >> lane_bits) {
+  for (int item = threadIdx.x; item < rows * quads; item += blockDim.x) {
+    const auto row = static_cast<int>(item * rows_in_quad);  // exact, at these sizes
+    const int channel = (item - row * quads) * kQuad;
     uint32_t begin = pass.links.starts[smaller(first_row + row, pass.links.rows)];
     const uint32_t end = pass.links.starts[smaller(first_row + row + 1, pass.links.rows)];
     QuadMoments<Real> moments;
     // The links before the first whole run, the runs, and then the links after them.
-    uint32_t stop = runs ? smaller(end, (begin + kRunLinks - 1) / kRunLinks * kRunLinks) : end;
-    if (end - stop < kRunLinks) stop = end;
+    uint32_t stop = (begin + kRunLinks - 1) / kRunLinks * kRunLinks;
+    if (!runs || end < stop + kRunLinks) stop = end;
     for (;; stop = end) {
       moments.template add_links<kBatch, kHasQuads>(pass, data, channel, begin, stop);
       if (stop == end) break;

@@ -9,6 +9,7 @@ namespace {
 // A warp for each child of each node of the level.
 template <class Real>
 __global__ void find_level(const __grid_constant__ knn::Tree<Real> tree, int level) {
+  join_chain();
   const int64_t at = cuda::first_item() / cuda::kWarp;
   const uint32_t cloud = static_cast<uint32_t>(at / kFan) / tree.nodes_per_cloud[level];
   const auto child = static_cast<uint32_t>(at - int64_t{cloud} * tree.nodes_per_cloud[level] * kFan);
@@ -22,6 +23,7 @@ __global__ void __launch_bounds__(kSearchThreads, sizeof(Real) == 4 ? kSearchBlo
     search_leaves(const __grid_constant__ knn::Search<Real> search, int64_t leaves, Candidate<Real>* found) {
   const int64_t leaf = cuda::first_item() / cuda::kWarp;
   if (leaf >= leaves) return;
+  __shared__ Staged<Real> stages[kSearchThreads];
   const uint32_t lane = threadIdx.x % cuda::kWarp;
   const uint32_t cloud = static_cast<uint32_t>(leaf) / search.queries.per_cloud;
   const uint32_t query = search.queries.points_of(leaf)[lane];
@@ -30,7 +32,7 @@ __global__ void __launch_bounds__(kSearchThreads, sizeof(Real) == 4 ? kSearchBlo
       kOnChip ? shared_memory<Candidate<Real>>() + (threadIdx.x - lane) * search.wanted + lane : found;
   const uint32_t first = static_cast<uint32_t>(leaf) % search.queries.per_cloud * kFan;
   const uint32_t middle = (first + smaller(first + kFan, search.given_queries.table.points)) / 2;
-  WarpSearch<Real, kOnChip ? cuda::kWarp : 1>(search, leaf, query, slots)
+  WarpSearch<Real, kOnChip ? cuda::kWarp : 1>(search, leaf, query, stages + threadIdx.x - lane, slots)
       .run(search.home_of(cloud, middle))
       .drain([&](uint32_t place, const Candidate<Real>& candidate) { found[place] = candidate; });
 }
@@ -54,7 +56,7 @@ struct Backend : Loops {
   static void find_boxes(const Context& context, const knn::Tree<Real>& tree, int level, uint32_t clouds) {
     constexpr int kWarps = 8;
     const int64_t blocks = int64_t{clouds} * tree.nodes_per_cloud[level] * (kFan / kWarps);
-    cuda::launch(context, find_level<Real>, {blocks, kWarps * cuda::kWarp}, tree, level);
+    launch_in_chain(context, find_level<Real>, {blocks, kWarps * cuda::kWarp}, tree, level);
   }
 
   template <class Real>

@@ -67,6 +67,7 @@ struct Best {
 template <class Real>
 __global__ void __launch_bounds__(kTileThreads, sizeof(Real) == 4 ? 3 : 2)
     pool_tiles(const __grid_constant__ Pooling job) {
+  join_chain();
   auto& values = *shared_memory<Tile<Real>>();
   auto& winners = *reinterpret_cast<Tile<uint32_t>*>(&values + 1);
   const Corner corner = corner_of_block(job.features.channels);
@@ -103,8 +104,8 @@ void pool_forward(const Context& context) {
                        Table(context.output(pool::kValues)), PointOutput(context.output(pool::kWinners))};
   const int64_t tiles = tiles_of(job.neighbors.table.rows(), job.features.channels);
   dispatch_computed(context.input(pool::kFeatures), [&]<class Real>(Real) {
-    cuda::launch(context, pool_tiles<Real>,
-                 {tiles, kTileThreads, sizeof(Tile<Real>) + sizeof(Tile<uint32_t>)}, job);
+    launch_in_chain(context, pool_tiles<Real>,
+                    {tiles, kTileThreads, sizeof(Tile<Real>) + sizeof(Tile<uint32_t>)}, job);
   });
 }
 

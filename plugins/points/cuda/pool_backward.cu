@@ -6,61 +6,56 @@
 namespace sorus::points::gpu {
 namespace {
 
-// Runs visit(cloud, channel, point) on a table's elements, four channels to a thread, in about the order of
-// its memory. So the sums that the threads add to at one time fit in the cache.
-template <class Visit>
-struct ForElements {
+// A few channels of every query before the next few, so that the sums being added to fit in the cache.
+template <class Real>
+struct AddAtomically {
   int64_t count;
-  Table table;
-  Visit visit;
-
-  ForElements(const Table& over, const Visit& each)
-      : count(over.rows() * divide_up(over.channels, kQuad)), table(over), visit(each) {}
+  pool::Backward<Real> backward;
+  Table sums;
 
   __device__ void operator()(int64_t at) const {
-    const bool by_channel = table.has_closer_channels();
-    const int64_t inner = by_channel ? divide_up(table.channels, kQuad) : table.rows();
-    const auto row = static_cast<uint32_t>(by_channel ? at / inner : at % inner);
-    const auto first = static_cast<uint32_t>(by_channel ? at % inner : at / inner) * kQuad;
+    const Table& grad = backward.grad;
+    const auto row = static_cast<uint32_t>(at % grad.rows());
+    const auto first = static_cast<uint32_t>(at / grad.rows()) * kQuad;
+    const uint32_t cloud = row / grad.points;
+    pool::Contribution<Real> parts[kQuad];
 #pragma unroll
-    for (uint32_t i = 0; i < kQuad; ++i) {
-      if (first + i < table.channels) visit(row / table.points, first + i, row % table.points);
+    for (int i = 0; i < kQuad; ++i) {
+      parts[i] = {kNone, 0};
+      if (first + i < grad.channels) parts[i] = backward.at(cloud, first + i, row % grad.points);
+    }
+#pragma unroll
+    for (int i = 0; i < kQuad; ++i) {
+      if (parts[i].point == kNone) continue;
+      atomicAdd(static_cast<Real*>(sums.data) + sums.offset(cloud, first + i, parts[i].point),
+                parts[i].value);
     }
   }
 };
 
-// Rounds the sums into the result or, with no sums, clears it.
 template <class Real>
-struct Assign {
-  Table result;
-  Table sums;
-
-  __device__ void operator()(uint32_t cloud, uint32_t channel, uint32_t point) const {
-    const Real value = sums ? static_cast<const Real*>(sums.data)[sums.offset(cloud, channel, point)] : 0;
-    store_at(result.reals<Real>(), result.offset(cloud, channel, point), value);
-  }
-};
-
-template <class Real>
-struct AddAtomically {
-  pool::Backward<Real> backward;
-  Table sums;
-
-  __device__ void operator()(uint32_t cloud, uint32_t channel, uint32_t query) const {
-    const auto [point, value] = backward.at(cloud, channel, query);
-    if (point != kNone) atomicAdd(static_cast<Real*>(sums.data) + sums.offset(cloud, channel, point), value);
-  }
-};
+__global__ void __launch_bounds__(kTileThreads) round_tiles(const Table sums, const Table result) {
+  __shared__ Tile<Real> tile;
+  const Corner corner = corner_of_block(result.channels);
+  load_tile(sums, static_cast<const Real*>(sums.data), corner, tile);
+  __syncthreads();
+  result.reals<Real>().with_type([&](auto* data) { store_tile(result, data, corner, tile); });
+}
 
 template <class Real>
 void scatter_atomically(const Context& context, const pool::Backward<Real>& backward) {
   const Table& result = backward.result;
-  const bool is_apart = result.dtype != dtype_of<Real>();
+  const bool is_apart = result.dtype != dtype_of<Real>() || !result.is_compact();
   const Scratch<Real> apart(context, is_apart ? result.count() : 0);
   const Table sums = is_apart ? result.compact(apart.data(), dtype_of<Real>()) : result;
-  Loops::for_each(context, ForElements(sums, Assign<Real>{sums, {}}));
-  Loops::for_each(context, ForElements(backward.grad, AddAtomically<Real>{backward, sums}));
-  if (is_apart) Loops::for_each(context, ForElements(result, Assign<Real>{result, sums}));
+  if (const size_t bytes = sums.count() * sizeof(Real)) {
+    cuda::check(cudaMemsetAsync(sums.data, 0, bytes, cuda::stream_of(context)), "clearing sums");
+  }
+  const int64_t quads = backward.grad.rows() * divide_up(result.channels, kQuad);
+  Loops::for_each(context, AddAtomically<Real>{quads, backward, sums});
+  if (!is_apart) return;
+  cuda::launch(context, round_tiles<Real>, {tiles_of(result.rows(), result.channels), kTileThreads}, sums,
+               result);
 }
 
 // Some planes, each a channel of a cloud. Their queries are items, and their points are groups.

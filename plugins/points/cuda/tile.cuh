@@ -7,6 +7,9 @@
 
 namespace sorus::points::gpu {
 
+using cuda::join_chain;
+using cuda::launch_in_chain;
+
 // In shared memory, as [channel][row]. With this pitch neither order of visit_tile has a bank conflict.
 inline constexpr int kTilePitch = kTileSide + 4;
 template <class T>
@@ -82,7 +85,13 @@ template <bool kHasQuads, class Stored>
 __device__ __forceinline__ Quad<Stored> load_quad(const Stored* first, int left) {
   Quad<Stored> quad;
   if constexpr (kHasQuads) {
-    quad = *reinterpret_cast<const Quad<Stored>*>(first);
+    // Past the L1 cache, which has better things to hold.
+    using Word = std::conditional_t<sizeof(Stored) == 2, uint2, uint4>;
+    Word words[sizeof quad / sizeof(Word)];
+#pragma unroll
+    for (int i = 0; i < sizeof quad / sizeof(Word); ++i)
+      words[i] = __ldcg(reinterpret_cast<const Word*>(first) + i);
+    memcpy(&quad, words, sizeof quad);
   } else {
 #pragma unroll
     for (int i = 0; i < kQuad; ++i) quad.of[i] = i < left ? first[i] : Stored{};

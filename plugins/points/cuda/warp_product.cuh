@@ -12,16 +12,22 @@ inline constexpr int kBlockSums = 4;  // in each lane
 __device__ inline int lane_group() { return threadIdx.x % cuda::kWarp / 4; }
 __device__ inline int lane_in_group() { return threadIdx.x % 4; }
 
-// Where in a block a lane's sums lie.
-__device__ inline int row_of_sum(int sum) { return lane_group() + sum / 2 * 8; }
-__device__ inline int column_of_sum(int sum) { return 2 * lane_in_group() + sum % 2; }
+// A lane's sums in a block lie in two of its rows and two of its columns.
+__device__ inline int lane_row(int which) { return lane_group() + which * 8; }
+__device__ inline int lane_column(int which) { return 2 * lane_in_group() + which; }
 
-// A matrix whose element (i, k) is at data[i * stride + k * depth_stride], for the k of one step.
 template <class Real>
+struct alignas(2 * sizeof(Real)) Pair {
+  Real of[2];
+};
+
+// The k of one step of a matrix whose element (i, k) is at data[i * stride + k * depth_stride]. kAdjacent
+// says that depth_stride is 1, and must be the same for both factors of a product.
+template <class Real, bool kAdjacent>
 struct Factor {
   const Real* data;
   int stride;
-  int depth_stride;
+  int depth_stride = 1;
 };
 
 // Plain multiply-adds, one k at a time.
@@ -29,22 +35,19 @@ template <class Real>
 struct Step {
   static constexpr int kDepth = 1;
 
-  struct Operand {
-    Real of[2];
-  };
-
   template <bool kAdjacent>
-  __device__ static Operand left(Factor<Real> factor) {
-    return {{factor.data[row_of_sum(0) * factor.stride], factor.data[row_of_sum(2) * factor.stride]}};
+  __device__ static Pair<Real> left(Factor<Real, kAdjacent> factor, int first) {
+    return {{factor.data[(first + lane_row(0)) * factor.stride],
+             factor.data[(first + lane_row(1)) * factor.stride]}};
   }
 
   template <bool kAdjacent>
-  __device__ static Operand right(Factor<Real> factor) {
-    return {{factor.data[column_of_sum(0) * factor.stride], factor.data[column_of_sum(1) * factor.stride]}};
+  __device__ static Pair<Real> fetch_right(Factor<Real, kAdjacent> factor, int first) {
+    return {{factor.data[(first + lane_column(0)) * factor.stride],
+             factor.data[(first + lane_column(1)) * factor.stride]}};
   }
 
-  __device__ static void add(Real (&sums)[kBlockSums], const Operand& a, const Operand& b,
-                             bool /*is_b_short*/) {
+  __device__ static void add(Real (&sums)[kBlockSums], Pair<Real> a, Pair<Real> b, bool /*is_b_short*/) {
 #pragma unroll
     for (int i = 0; i < kBlockSums; ++i) sums[i] += a.of[i / 2] * b.of[i % 2];
   }
@@ -58,46 +61,40 @@ struct Step<float> {
   static constexpr int kDepth = 8;
 
   template <int kCount>
-  struct Operand {
+  struct Split {
     uint32_t high[kCount];
     uint32_t low[kCount];
 
-    // A lane has two k of line i. They are adjacent if the k are, so that one access loads both.
-    template <bool kAdjacent>
-    __device__ void load(Factor<float> factor, int i, int first, int second) {
-      const float* const line = factor.data + i * factor.stride;
-      const int k = lane_in_group();
-      const float2 pair = kAdjacent
-                              ? reinterpret_cast<const float2*>(line)[k]
-                              : float2{line[k * factor.depth_stride], line[(k + 4) * factor.depth_stride]};
-      split(first, pair.x);
-      split(second, pair.y);
-    }
-
-    __device__ void split(int at, float value) {
-      high[at] = (__float_as_uint(value) + 0x1000) & 0xffffe000;
-      low[at] = __float_as_uint(value - __uint_as_float(high[at]));
+    // A short number has 16 bits and so no low part. Rounding could turn its NaN into 0.
+    __device__ explicit Split(const float (&values)[kCount], bool is_short = false) {
+      const uint32_t rounding = is_short ? 0 : 0x1000;
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) {
+        high[i] = (__float_as_uint(values[i]) + rounding) & 0xffffe000;
+        low[i] = __float_as_uint(values[i] - __uint_as_float(high[i]));
+      }
     }
   };
 
+  // A lane has two k of a line. They are adjacent if the k are, so that one access loads both.
   template <bool kAdjacent>
-  __device__ static Operand<4> left(Factor<float> factor) {
-    Operand<4> operand;
-    operand.load<kAdjacent>(factor, lane_group(), 0, 2);
-    operand.load<kAdjacent>(factor, lane_group() + 8, 1, 3);
-    return operand;
+  __device__ static Pair<float> fetch_right(Factor<float, kAdjacent> factor, int first) {
+    const float* const line = factor.data + (first + lane_group()) * factor.stride;
+    const int k = lane_in_group();
+    return kAdjacent ? reinterpret_cast<const Pair<float>*>(line)[k]
+                     : Pair<float>{{line[k * factor.depth_stride], line[(k + 4) * factor.depth_stride]}};
   }
 
   template <bool kAdjacent>
-  __device__ static Operand<2> right(Factor<float> factor) {
-    Operand<2> operand;
-    operand.load<kAdjacent>(factor, lane_group(), 0, 1);
-    return operand;
+  __device__ static Split<4> left(Factor<float, kAdjacent> factor, int first) {
+    const Pair<float> upper = fetch_right(factor, first);
+    const Pair<float> lower = fetch_right(factor, first + 8);
+    return Split<4>({upper.of[0], lower.of[0], upper.of[1], lower.of[1]});
   }
 
-  // A 16-bit number is short: it has no low part.
-  __device__ static void add(float (&sums)[kBlockSums], const Operand<4>& a, const Operand<2>& b,
+  __device__ static void add(float (&sums)[kBlockSums], const Split<4>& a, Pair<float> right,
                              bool is_b_short) {
+    const Split<2> b(right.of, is_b_short);
     float step[kBlockSums] = {};
     multiply_add(step, a.low, b.high);
     if (!is_b_short) multiply_add(step, a.high, b.low);
@@ -117,41 +114,44 @@ struct Step<float> {
 };
 #endif
 
-// The sums of kDown x kAcross blocks.
-template <class Real, int kDown, int kAcross>
+inline constexpr int kWarpRows = 2 * kBlockRows;
+inline constexpr int kLaneRows = 4;
+
+// The sums of 32 rows by kAcross blocks of columns.
+template <class Real, int kAcross>
 struct WarpProduct {
-  Real sums[kDown][kAcross][kBlockSums] = {};
+  static constexpr int kLaneColumns = 2 * kAcross;
 
-  // Adds the product over one step's k. kAdjacent says that both factors have a depth_stride of 1.
-  template <bool kAdjacent>
-  __device__ __forceinline__ void add_step(Factor<Real> a, Factor<Real> b, bool is_b_short) {
-    decltype(Step<Real>::template left<kAdjacent>(a)) lefts[kDown];
-#pragma unroll
-    for (int i = 0; i < kDown; ++i, a.data += kBlockRows * a.stride) {
-      lefts[i] = Step<Real>::template left<kAdjacent>(a);
-    }
-#pragma unroll
-    for (int j = 0; j < kAcross; ++j, b.data += kBlockColumns * b.stride) {
-      const auto right = Step<Real>::template right<kAdjacent>(b);
-#pragma unroll
-      for (int i = 0; i < kDown; ++i) Step<Real>::add(sums[i][j], lefts[i], right, is_b_short);
-    }
-  }
+  Real sums[2][kAcross][kBlockSums] = {};
 
-  // Calls visit(line, row, column, sum) on this lane's sums. They lie in 2 * kDown rows, its lines.
-  template <class Visit>
-  __device__ __forceinline__ void visit(const Visit& each) const {
+  // Adds one step of the first kUsed blocks, where right(j) is what Step::fetch_right gives for block j.
+  template <int kUsed = kAcross, bool kAdjacent, class Right>
+  __device__ __forceinline__ void add_step(Factor<Real, kAdjacent> a, const Right& right, bool is_b_short) {
+    const auto upper = Step<Real>::left(a, 0);
+    const auto lower = Step<Real>::left(a, kBlockRows);
 #pragma unroll
-    for (int line = 0; line < 2 * kDown; ++line) {
-#pragma unroll
-      for (int j = 0; j < 2 * kAcross; ++j) {
-        const int sum = line % 2 * 2 + j % 2;
-        each(line, row_of(line), j / 2 * kBlockColumns + column_of_sum(sum), sums[line / 2][j / 2][sum]);
-      }
+    for (int j = 0; j < kUsed; ++j) {
+      const Pair<Real> b = right(j);
+      Step<Real>::add(sums[0][j], upper, b, is_b_short);
+      Step<Real>::add(sums[1][j], lower, b, is_b_short);
     }
   }
 
-  __device__ static int row_of(int line) { return line / 2 * kBlockRows + row_of_sum(line % 2 * 2); }
+  // The lane's sum in its i-th row and j-th column, and which those are.
+  __device__ __forceinline__ Real& at(int i, int j) { return sums[i / 2][j / 2][i % 2 * 2 + j % 2]; }
+  __device__ static int row(int i) { return i / 2 * kBlockRows + lane_row(i % 2); }
+  __device__ static int column(int j) { return j / 2 * kBlockColumns + lane_column(j % 2); }
 };
+
+// Calls visit(std::integral_constant) with the least multiple of kStep that reaches `count`, unless that is
+// 0.
+template <int kMost, int kStep = 1, class Visit>
+__device__ __forceinline__ void with_count(int count, const Visit& visit) {
+  if (count > kMost - kStep) {
+    visit(std::integral_constant<int, kMost>{});
+  } else if constexpr (kMost > kStep) {
+    with_count<kMost - kStep, kStep>(count, visit);
+  }
+}
 
 }  // namespace sorus::points::gpu

@@ -35,16 +35,26 @@ __device__ knn::Box<Real> box_of_warp(knn::Box<Real> box) {
   return box;
 }
 
+// A point of the leaf that is being scanned, in shared memory.
+template <class Real>
+struct alignas(16) Staged {
+  knn::Point<Real> at;
+  uint32_t point;
+};
+
 template <class Real, int kStride>
 class WarpSearch {
  public:
-  __device__ WarpSearch(const knn::Search<Real>& search, int64_t leaf, uint32_t query, Candidate<Real>* slots)
+  __device__ WarpSearch(const knn::Search<Real>& search, int64_t leaf, uint32_t query, Staged<Real>* stage,
+                        Candidate<Real>* slots)
       : search_(search),
         cloud_(static_cast<uint32_t>(leaf) / search.queries.per_cloud),
         coordinates_(search.queries.coordinates_of(leaf) + lane()),
         point_(search.queries.point_at(coordinates_)),
         box_(box_of_warp(knn::Box<Real>::around(point_, query))),
         query_(query),
+        excluded_(search.is_self ? query : kNone),
+        stage_(stage),
         nearest_(slots, query == kNone ? 0 : search.wanted) {}
 
   // From the home leaf outwards: the rest of its node, then the rest of that node's, and so on.
@@ -91,58 +101,62 @@ class WarpSearch {
     return coarse(Candidate<Real>::rank_of(box.distance_to(box_))) / kFan * kFan + lane();
   }
 
-  // Calls visit(the query's coordinate, the axis's place in a leaf).
-  template <class Visit>
-  __device__ __forceinline__ void for_each_axis(const Visit& visit) const {
-    const uint32_t axes = search_.queries.axes;
+  __device__ Real distance_to(const Staged<Real>& other) const {
+    Real sum = 0;
 #pragma unroll
-    for (int axis = 0; axis < knn::kAxes; ++axis) {
-      if (axis == 0 || axis < axes) visit(point_.along[axis], axis * kFan);
-    }
-#pragma unroll 1
-    for (int64_t line = knn::kAxes * kFan; line < int64_t{axes} * kFan; line += kFan)
-      visit(coordinates_[line], line);
+    for (int axis = 0; axis < knn::kAxes; ++axis)
+      sum = knn::add_square(sum, point_.along[axis] - other.at.along[axis]);
+    return sum;
   }
 
-  // A bit for each of some points of a leaf, set unless it is beyond the farthest so far.
-  __device__ uint32_t mark(const Real* coordinates) const {
-    Real distances[kScannedAtOnce] = {};
-    for_each_axis([&](Real own, int64_t line) {
+  // Goes on through the axes past the third, for kCount adjacent points of a leaf.
+  template <int kCount>
+  __device__ __forceinline__ void add_other_axes(const Real* coordinates, Real (&distances)[kCount]) const {
+#pragma unroll 1
+    for (uint32_t axis = knn::kAxes; axis < search_.queries.axes; ++axis) {
+      const Real own = coordinates_[axis * kFan];
+      const auto* const line =
+          static_cast<const Real*>(__builtin_assume_aligned(coordinates + axis * kFan, kCount > 1 ? 16 : 4));
 #pragma unroll
-      for (int i = 0; i < kScannedAtOnce; i += kQuad) {
-        const Quad<Real> quad = load_quad<true>(coordinates + line + i, kQuad);
-#pragma unroll
-        for (int j = 0; j < kQuad; ++j)
-          distances[i + j] = knn::add_square(distances[i + j], own - quad.of[j]);
-      }
-    });
-    uint32_t marks = 0;
-#pragma unroll
-    for (int i = 0; i < kScannedAtOnce; ++i) {
-      if (!(distances[i] > nearest_.farthest().distance())) marks |= 1U << i;
+      for (int i = 0; i < kCount; ++i) distances[i] = knn::add_square(distances[i], own - line[i]);
     }
-    return marks;
+  }
+
+  // A bit for each point of the staged leaf, set unless it is beyond the farthest so far.
+  __device__ uint32_t mark(const Real* coordinates) const {
+    uint32_t marks = 0;
+#pragma unroll 1
+    for (int first = 0; first < kFan; first += kScannedAtOnce) {
+      Real distances[kScannedAtOnce];
+#pragma unroll
+      for (int i = 0; i < kScannedAtOnce; ++i) distances[i] = distance_to(stage_[first + i]);
+      add_other_axes(coordinates + first, distances);
+      uint32_t some = 0;
+#pragma unroll
+      for (int i = 0; i < kScannedAtOnce; ++i) {
+        if (!(distances[i] > nearest_.farthest().distance())) some |= 1U << i;
+      }
+      marks |= some << first;
+    }
+    return query_ == kNone ? 0 : marks;
   }
 
   // The lanes first mark the points that may matter to them, and then each takes its own, all at once.
   __device__ void scan(uint32_t leaf) {
     const knn::Leaves<Real>& leaves = search_.tree.leaves;
-    const Real* const coordinates = leaves.coordinates_of(leaves.number(cloud_, leaf));
-    const uint32_t* const points = leaves.points_of(leaves.number(cloud_, leaf));
-    asm volatile("prefetch.global.L1 [%0];" ::"l"(points + lane()));
-    uint32_t marks = 0;
-#pragma unroll 1
-    for (int first = 0; first < kFan; first += kScannedAtOnce) marks |= mark(coordinates + first) << first;
-    for (marks = query_ == kNone ? 0 : marks; marks != 0; marks &= marks - 1) {
+    const int64_t number = leaves.number(cloud_, leaf);
+    const Real* const coordinates = leaves.coordinates_of(number);
+    stage_[lane()] = {leaves.point_at(coordinates + lane()), leaves.points_of(number)[lane()]};
+    __syncwarp();
+    for (uint32_t marks = mark(coordinates); marks != 0; marks &= marks - 1) {
       const int i = __ffs(marks) - 1;
-      Real distance = 0;
-      for_each_axis(
-          [&](Real own, int64_t line) { distance = knn::add_square(distance, own - coordinates[line + i]); });
-      const Candidate<Real> candidate = {points[i], Candidate<Real>::rank_of(distance)};
-      if (candidate < nearest_.farthest() && !(search_.is_self && candidate.point == query_)) {
-        nearest_.replace_farthest(candidate);
-      }
+      const Staged<Real> other = stage_[i];
+      Real distance[] = {distance_to(other)};
+      add_other_axes(coordinates + i, distance);
+      const Candidate<Real> candidate = {other.point, Candidate<Real>::rank_of(distance[0])};
+      if (candidate < nearest_.farthest() && other.point != excluded_) nearest_.replace_farthest(candidate);
     }
+    __syncwarp();
     reach_ = ~least_in_warp(~coarse(nearest_.farthest().rank));
   }
 
@@ -152,6 +166,8 @@ class WarpSearch {
   knn::Point<Real> point_;
   knn::Box<Real> box_;
   uint32_t query_;
+  uint32_t excluded_;
+  Staged<Real>* stage_;
   knn::Nearest<Real, kStride> nearest_;
   uint32_t reach_ = 0;  // the farthest of any lane
 };

@@ -106,7 +106,7 @@ class Layer {
     const Graph<Backend, Real> graph(context_, flow_of(direction));
 
     const uint32_t channels = larger(weights.channels, 1U);
-    const int64_t slabs = divide_up(channels, Backend::widest_pass(context_, sizeof(Real)));
+    const int64_t slabs = divide_up(channels, Backend::widest_pass(context_, bool(own), sizeof(Real)));
     const auto width = static_cast<uint32_t>(round_up(divide_up(channels, slabs), 2 * kQuad));
     // A 16-bit result is rounded only in the last pass.
     const bool sums_apart = result && result.dtype != dtype_of<Real>() && slabs * triples() > 1;
