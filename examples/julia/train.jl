@@ -35,7 +35,11 @@ function read_csv(path::String)::Tuple{Vector{String},Matrix{Float32}}
         append!(features, values)
     end
     length(labels) >= 5 || error("$path: expected at least 5 rows, found $(length(labels))")
-    return labels, reshape(features, width - 1, :)
+    columns = reshape(features, width - 1, :)
+    if count(==(labels[end]), labels) == 1 && columns[:, end] ≈ vec(sum(columns[:, 1:end-1]; dims=2))
+        error("$path: the last row, $(repr(labels[end])), holds the totals of the others; remove it")
+    end
+    return labels, columns
 end
 
 "`features` with mean 0 and variance 1 over the given `rows`."

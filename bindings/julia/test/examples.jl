@@ -32,6 +32,7 @@ if @isdefined Train
         @test_throws "line 6: expected a finite number in column 3, found \"?\"" train([rows; "b,1,?"])
         @test_throws "line 6: expected 3 columns, found 2" train([rows; "b,1"])
         @test_throws "line 1: expected a label and features, separated by commas" train(["a;1;2"])
+        @test_throws "\"Total\", holds the totals" train([rows; "Total,8,11"])
         @test_throws "usage" train(rows, "--epochs=none")
     end
 end
