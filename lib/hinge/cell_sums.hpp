@@ -75,6 +75,12 @@ struct ScaledRows : CellOutput<Computed<Data>> {
   }
 };
 
+// Each device defines its own, to choose how many columns it takes at once.
+template <class Rows>
+void sum_runs(primitives::Cpu, const Context& context, const primitives::Runs& runs, const Rows& rows);
+template <class Rows>
+void sum_runs(primitives::Gpu, const Context& context, const primitives::Runs& runs, const Rows& rows);
+
 // Sums each group into `values`: onto its cell if that is the dense gradient, and otherwise in order.
 template <class Device, class Real>
 void sum_cells(const Context& context, const GroupedCells<Device, Real>& grouped,
@@ -83,11 +89,11 @@ void sum_cells(const Context& context, const GroupedCells<Device, Real>& grouped
   const primitives::Runs& runs = grouped.runs();
   const int64_t width = cells.which == kDWeights ? cells.sizes.width : 1;
   const CellOutput<Real> output = {values, is_dense ? runs.keys : primitives::KeyArray{}, width};
-  if (width == 1) return segment_sum(Device{}, context, runs, RecordedRows<Real>{output, cells}, false);
+  if (width == 1) return sum_runs(Device{}, context, runs, RecordedRows<Real>{output, cells});
   upstream.grad.with_type([&]<class Data>(const Data* /*grad*/) {
     if (upstream.is_mixed)
-      return segment_sum(Device{}, context, runs, ScaledRows<Data, true>{output, cells, upstream}, true);
-    segment_sum(Device{}, context, runs, ScaledRows<Data, false>{output, cells, upstream}, true);
+      return sum_runs(Device{}, context, runs, ScaledRows<Data, true>{output, cells, upstream});
+    sum_runs(Device{}, context, runs, ScaledRows<Data, false>{output, cells, upstream});
   });
 }
 

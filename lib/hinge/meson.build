@@ -11,7 +11,7 @@ hinge_tools_sources = files(
   'sparse_shapes.cpp',
 )
 if has_cuda
-  hinge_tools_sources += files('cuda/ordered.cu', 'inspect/cuda.cu')
+  hinge_tools_sources += files('cuda/cells.cu', 'cuda/ordered.cu', 'inspect/cuda.cu')
 endif
 
 hinge_tools = static_library(

@@ -41,7 +41,8 @@ class Backward {
     }
     Ordered<Real>::sum_bias(context_, sizes_, upstream_, Target<Real>::of(dbias_));
     gather<Real>(context_, {&dx_, &dthresholds_, &dweights_, &dlinear_, &dbias_});
-    if (may_be_sparse(context_)) fail(SORUS_ERROR_DEVICE, "sparse gradients need the CPU");
+    if (may_be_sparse(context_))
+      write_sparse_gradients<primitives::Gpu>(context_, sizes_, upstream_, targets.records);
   }
 
  private:

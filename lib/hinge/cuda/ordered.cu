@@ -2,9 +2,8 @@
 // of a gradient give more owners, and are added up in order afterwards.
 #include "hinge/cuda/ordered.cuh"
 
+#include <bit>
 #include <cub/block/block_reduce.cuh>
-
-#include "hinge/cell_sums.hpp"
 
 namespace sorus::hinge::gpu {
 namespace {
@@ -157,6 +156,37 @@ __global__ void __launch_bounds__(kWarp)
   }
 }
 
+// With few samples there is no need to sort: a warp takes a walk and, if that is the first in its leaf, adds
+// the rows of all that are.
+template <class Real>
+__global__ void add_few_rows(Sizes sizes, Upstream<Real> upstream, Records<Real> records, Real* dweights) {
+  const int lane = threadIdx.x % kWarp;
+  const int samples = static_cast<int>(sizes.samples);
+  for (int64_t walk = first_item() / kWarp; walk < sizes.walks(); walk += item_stride() / kWarp) {
+    const int64_t tree = walk / samples;
+    const int own = static_cast<int>(walk % samples);
+    const uint32_t* leaves = records.leaves + tree * samples;
+    const auto sharing = [&](int first, int end) {
+      return __ballot_sync(kAllLanes, first + lane < end && leaves[first + lane] == leaves[own]);
+    };
+    unsigned earlier = 0;
+    for (int first = 0; first < own; first += kWarp) earlier |= sharing(first, own);
+    if (earlier) continue;
+    for (int64_t column = lane; column - lane < sizes.width; column += kWarp) {
+      Real sum = 0;
+      for (int first = own; first < samples; first += kWarp) {
+        for (unsigned rest = sharing(first, samples); rest && column < sizes.width; rest &= rest - 1) {
+          const int sample = first + __ffs(rest) - 1;
+          sum += records.scales[tree * samples + sample] *
+                 upstream.at(sizes, sizes.start_of(sample, upstream.rows), tree, column);
+        }
+      }
+      add_if(column < sizes.width, dweights + sizes.weight_row(tree, leaves[own]) * sizes.width + column,
+             sum);
+    }
+  }
+}
+
 template <class Real>
 __global__ void fold_copies(Target<Real> from, Target<Real> to) {
   for (int64_t i = first_item(); i < to.copies * to.count; i += item_stride()) {
@@ -205,8 +235,8 @@ int Ordered<Real>::copies_of(Gradient which, const Sizes& sizes) {
 }
 
 template <class Real>
-void Ordered<Real>::add_records(const Context& context, const Sizes& sizes,
-                                const Upstream<Real>& /*upstream*/, const Targets<Real>& targets) {
+void Ordered<Real>::add_records(const Context& context, const Sizes& sizes, const Upstream<Real>& upstream,
+                                const Targets<Real>& targets) {
   const Records<Real>& records = targets.records;
   add_to_slots<Real>(context, sizes, records.nodes, records.slopes, -1, sizes.nodes, targets.thresholds);
   if (targets.x.data) {
@@ -218,8 +248,11 @@ void Ordered<Real>::add_records(const Context& context, const Sizes& sizes,
   }
   if (sizes.width == 1) {
     add_to_slots<Real>(context, sizes, records.leaves, records.scales, 1, sizes.leaves(), targets.weights);
+  } else if (targets.weights.count > 0 && sizes.samples > kTuning.ordered_few_samples) {
+    add_sorted_rows(context, sizes, upstream, records, targets.weights.data);
   } else if (targets.weights.count > 0) {
-    fail(SORUS_ERROR_DEVICE, "deterministic gradients of leaves of ", sizes.width, " outputs need the CPU");
+    cuda::launch(context, add_few_rows<Real>, cuda::grid_over(sizes.walks() * kWarp), sizes, upstream,
+                 records, targets.weights.data);
   }
 }
 

@@ -5,6 +5,11 @@
 
 namespace sorus::hinge::gpu {
 
+// Sorts the records by leaf, and adds each leaf's rows to its gradient.
+template <class Real>
+void add_sorted_rows(const Context& context, const Sizes& sizes, const Upstream<Real>& upstream,
+                     const Records<Real>& records, Real* dweights);
+
 template <class Real>
 struct Ordered {
   // As many copies of a gradient as give the card enough sums to work on side by side.

@@ -59,6 +59,7 @@ struct Tuning {
   int64_t ordered_samples_per_copy = 1024;
   int64_t ordered_warps = 8192;  // enough to fill the card
   int64_t ordered_trees_per_copy = 128;
+  int64_t ordered_few_samples = 128;
   int64_t ordered_bin_bytes = 8 << 10;  // that a warp keeps in shared memory
 };
 
