@@ -155,6 +155,8 @@ executable(
   build_rpath: '$ORIGIN',
 )
 
+shared_library('repeat_call', 'bench/repeat_call.cpp', dependencies: sorus_dep, build_rpath: '$ORIGIN/..')
+
 if has_cuda
   shared_library('cub_peer', 'bench/cub_peer.cu', dependencies: cuda_dep, build_by_default: false)
 endif

@@ -5,6 +5,8 @@
 using Random: Xoshiro
 using Sorus: Sorus, CPU, DeviceArray, Fern, Tree
 
+include("timing.jl")
+
 const KINDS = Dict("tree" => Tree, "fern" => Fern)
 
 # x is (spatial..., channels, batch).
@@ -22,14 +24,6 @@ const STANDARD_ROWS = ["overhead"; "tree:" .* first.(SIZES); "fern:table-scalar"
 function for_cpu(sizes::NamedTuple)::NamedTuple
     axis = findlast(==(maximum(sizes.x)), sizes.x)
     return merge(sizes, (; x=Base.setindex(sizes.x, sizes.x[axis] ÷ 16, axis)))
-end
-
-"The median microseconds of a call in five back-to-back loops, and the bytes that a call allocates."
-function measure(call::F, device::Sorus.Device) where {F}
-    loop(calls::Int) = 1e6 / calls * @elapsed (foreach(_ -> call(), 1:calls); Sorus.synchronize(device))
-    loop(1)
-    calls = floor(Int, clamp(20_000 / loop(2), 1, device == CPU ? 100_000 : 200))
-    return sort([loop(calls) for _ in 1:5])[3], @allocated call()
 end
 
 function report(call::Function, row::String, pass::String, device::Sorus.Device)

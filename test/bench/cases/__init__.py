@@ -1,0 +1,1 @@
+"""The random calls of the sweep: a module for each plugin."""
