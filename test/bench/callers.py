@@ -43,8 +43,10 @@ class CCall:
         values, given = (SorusValue * len(operation.options))(), 0
         for index, option in enumerate(operation.options):
             if (value := case.options.get(option.name)) is not None:
-                is_list = option.kind == "ints"
-                values[index] = (len(value), 0, (c_int64 * len(value))(*value)) if is_list else (value,)
+                fields = (
+                    (len(value), 0, (c_int64 * len(value))(*value)) if option.kind == "ints" else (value,)
+                )
+                values[index] = SorusValue(*fields)
                 given |= 1 << index
         first_output = c_void_p(tensors[0] if case.in_place else None)
         inputs = (c_void_p * len(tensors))(*tensors)

@@ -136,7 +136,11 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--count", type=int, default=10, help="of cases for each operation")
     parser.add_argument("--largest", type=float, help="10 on a GPU and 1/16 on the CPU")
     parser.add_argument("--compile", action="store_true", help="compile each peer, which takes seconds")
-    parser.add_argument("--julia", default="julia", help="the command that runs Julia, or '' for none")
+    parser.add_argument(
+        "--julia",
+        default="julia --project=bindings/julia",
+        help="the command that runs Julia, or '' for none",
+    )
     parser.add_argument("--seconds", type=float, default=0.02, help="spent on each figure")
     options = parser.parse_args()
     options.largest = options.largest or (1 / 16 if options.device == "cpu" else 10)
