@@ -6,7 +6,7 @@ import operator
 import os
 from collections import namedtuple
 from collections.abc import Callable, Iterable, Mapping
-from ctypes import c_int64, c_void_p
+from ctypes import c_void_p
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any
@@ -31,7 +31,7 @@ class Argument:
 
 def _integer(value: Any) -> int:
     integer = operator.index(value)
-    if c_int64(integer).value != integer:
+    if not -(2**63) <= integer < 2**63:
         raise ValueError
     return integer
 
@@ -127,6 +127,14 @@ class Operation:
     def encode_options(self, values: Iterable[object]) -> tuple[object, ...]:
         """The leading options as the shim takes them, from their values in declared order."""
         return tuple(map(self._encode_option, self.options, values))
+
+    def take_options(self, keywords: dict[str, object]) -> tuple[object, ...]:
+        """The same, from values by name, which it removes."""
+        values: list[object] = [None] * len(self.options)
+        for index, option in enumerate(self.options):
+            if option.name in keywords:
+                values[index] = self._encode_option(option, keywords.pop(option.name))
+        return tuple(values)
 
     def _encode_option(self, option: Option, value: object) -> object:
         try:
@@ -236,8 +244,9 @@ def call(
         raise SorusTypeError(f"{name}: expected at most {len(operation.inputs)} inputs, found {len(inputs)}")
     options = None
     if keywords:
-        inputs += tuple(keywords.pop(each.name, None) for each in operation.inputs[len(inputs) :])
-        options = operation.encode_options(keywords.pop(each.name, None) for each in operation.options)
+        if len(inputs) < len(operation.inputs):
+            inputs += tuple(keywords.pop(each.name, None) for each in operation.inputs[len(inputs) :])
+        options = operation.take_options(keywords)
         if keywords:
             expected = ", ".join(each.name for each in operation.options) or "none"
             raise SorusTypeError(
