@@ -1,5 +1,5 @@
 # Tasks only: Meson does the building. All that they install stays in .tools/.
-.PHONY: demo build test bench bundle lint clean
+.PHONY: demo build test sanitize fuzz bench bundle lint clean
 .DELETE_ON_ERROR:
 
 PYTHON ?= python3
@@ -31,6 +31,29 @@ test: build
 	$(in_test) meson test -C build/test --print-errorlogs
 	$(in_test) pytest -q
 	$(in_test) julia --startup-file=no --project=bindings/julia bindings/julia/test/runtests.jl
+
+# Unoptimised, which is much the quickest to build.
+sanitized = $(in_test) meson setup --reconfigure build/$(1) -Dbuildtype=plain -Dcuda=disabled -Dtests=enabled \
+  -Dcmake_prefix_path="$(TEST)" -Dpkg_config_path="$(TEST)/lib/pkgconfig"
+SANITIZED_TESTS := --print-errorlogs --test-args=--reduced faults-cpu device-cpu core-cpu
+
+sanitize: .tools/test/ready
+	$(call sanitized,address) -Db_sanitize=address,undefined -Dcpp_args=-g1
+	$(in_test) meson test -C build/address $(SANITIZED_TESTS)
+	$(call sanitized,thread) -Db_sanitize=thread -Dcpp_args=-g1
+	$(in_test) meson test -C build/thread $(SANITIZED_TESTS)
+
+# The linters' clang, with the system's C and C++ libraries.
+CLANG := $(LINT)/bin/clang-21 --no-default-config --gcc-toolchain=/usr --sysroot=/
+FUZZ_SECONDS ?= 1200
+
+fuzz: .tools/test/ready .tools/lint/ready
+	CC="$(CLANG)" CXX="$(CLANG) --driver-mode=g++" $(call sanitized,fuzz) -Db_sanitize=address,undefined \
+	  -Db_lundef=false -Dcpp_args="-g1 -fsanitize=fuzzer-no-link"
+	$(in_test) meson compile -C build/fuzz fuzz
+	mkdir -p build/fuzz/corpus
+	cd build/fuzz && UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 \
+	  test/fuzz/fuzz corpus -max_total_time=$(FUZZ_SECONDS) -max_len=64 -len_control=0 -timeout=60
 
 bench: build
 	$(in_test) python test/bench/overhead.py

@@ -25,7 +25,10 @@ capi_dep = declare_dependency(include_directories: '.', dependencies: dlpack_dep
 capi_sources = files('sorus.cpp')
 
 # A private C++ runtime, since the host process may already have loaded an older one.
-private_link_args = ['-static-libstdc++', '-Wl,-z,nodelete', '-Wl,--no-undefined']
+private_link_args = ['-static-libstdc++', '-Wl,-z,nodelete']
+if get_option('b_lundef')
+  private_link_args += '-Wl,--no-undefined'
+endif
 library_link_args = private_link_args + ['-Wl,--version-script=' + meson.current_source_dir() / 'exports.map']
 plugin_link_args = library_link_args
 

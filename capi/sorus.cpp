@@ -99,7 +99,7 @@ int sorus_status_create(DLDevice device, SorusStatus** status, SorusError* error
 }
 
 int sorus_status_poll(SorusStatus* status, SorusError* error) {
-  return guard(error, [&] { core::raise_fault(*given(status, "status").fault); });
+  return guard(error, [&] { given(status, "status").poll(); });
 }
 
 int sorus_status_wait(SorusStatus* status, void* stream, SorusError* error) {

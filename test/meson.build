@@ -30,6 +30,15 @@ support = static_library(
   dependencies: test_dep,
   override_options: quick_to_run,
 )
+examples = static_library(
+  'test_examples',
+  'faults/contents.cpp',
+  'faults/example.cpp',
+  'faults/search.cpp',
+  'faults/trial.cpp',
+  dependencies: test_dep,
+  override_options: ['optimization=1', 'debug=false'],
+)
 runner = static_library(
   'test_main',
   'support/main.cpp',
@@ -38,6 +47,7 @@ runner = static_library(
 )
 
 subdir('plugins')
+subdir('fuzz')
 
 report_start = executable('report_start', 'core/report_start.c', dependencies: [capi_dep, dependency('dl')])
 
@@ -113,6 +123,19 @@ if has_cuda
     },
   }
 endif
+suites += {
+  'faults': {
+    'devices': ['cpu', 'cuda'],
+    'sources': files(
+      'faults/concurrency.cpp',
+      'faults/limits.cpp',
+      'faults/memory.cpp',
+      'faults/properties.cpp',
+      'faults/sizes.cpp',
+    ) + (has_cuda ? files('faults/graphs.cpp') : []),
+    'dependencies': cuda_dep,
+  },
+}
 # A sanitizer has its own malloc.
 if get_option('b_sanitize') in ['none', []]
   suites += {'heap': {'devices': ['cpu'], 'sources': files('core/heap.cpp')}}
@@ -128,7 +151,7 @@ foreach name, suite : suites
   program = executable(
     'test_' + name,
     suite['sources'],
-    link_with: [runner, support],
+    link_with: [runner, examples, support],
     dependencies: [test_dep, doctest_dep, suite.get('dependencies', [])],
     override_options: quick_to_build,
     build_rpath: '$ORIGIN',

@@ -1,11 +1,34 @@
 #include "core/status.hpp"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <atomic>
 
+namespace {
+
+constinit uint32_t forks = 0;  // changed only while a process has one thread
+
+[[gnu::constructor]] void count_forks() {
+  pthread_atfork(nullptr, nullptr, [] { ++forks; });
+}
+
+}  // namespace
+
 SorusStatus::SorusStatus(const sorus::core::ActiveDevice& active)
-    : device(active.device()), release(active->release_fault) {
+    : device(active.device()), release(active->release_fault), forks_at_birth_(forks) {
   sorus::checked(active->acquire_fault, &fault);
+}
+
+SorusStatus::~SorusStatus() {
+  if (is_reachable()) release(fault);
+}
+
+bool SorusStatus::is_reachable() const { return device.device_type == kDLCPU || forks_at_birth_ == forks; }
+
+void SorusStatus::poll() const {
+  if (!is_reachable()) sorus::fail(SORUS_ERROR_DEVICE, "status: a GPU's cannot be used after a fork");
+  sorus::core::raise_fault(*fault);
 }
 
 namespace sorus::core {

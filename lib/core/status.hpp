@@ -9,11 +9,20 @@ struct SorusStatus {
   explicit SorusStatus(const sorus::core::ActiveDevice& active);
   SorusStatus(const SorusStatus&) = delete;
   SorusStatus& operator=(const SorusStatus&) = delete;
-  ~SorusStatus() { release(fault); }
+  ~SorusStatus();
+
+  // Clears the record and throws its fault, if it holds one.
+  void poll() const;
 
   DLDevice device;
   SorusFault* fault = nullptr;
   void (*release)(SorusFault*);
+
+ private:
+  // A forked child does not inherit the memory that a GPU can write.
+  bool is_reachable() const;
+
+  uint32_t forks_at_birth_;
 };
 
 namespace sorus::core {

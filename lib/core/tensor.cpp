@@ -92,6 +92,10 @@ SorusView check_tensor(const SorusTensor& tensor, const char* name, Geometry& ge
     return view;
   }
   if (!given.data) fail(SORUS_ERROR_VALUE, name, ": expected data for ", view.count, " elements, found NULL");
+  if (given.byte_offset > kMaxSpanBytes) {
+    fail(SORUS_ERROR_VALUE, name, ": expected a byte offset that stays inside memory, found ",
+         given.byte_offset);
+  }
   const uintptr_t address = reinterpret_cast<uintptr_t>(given.data) + given.byte_offset;
   const uintptr_t alignment = size_of(given.dtype) / (given.dtype.code == kDLComplex ? 2 : 1);
   if (const uintptr_t excess = address & (alignment - 1)) {

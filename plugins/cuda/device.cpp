@@ -1,6 +1,7 @@
 #include "device.hpp"
 
 #include <cuda.h>
+#include <pthread.h>
 
 #include <atomic>
 #include <cstdio>
@@ -42,6 +43,9 @@ int32_t capped_by(const char* variable, int64_t actual) {
   return static_cast<int32_t>(cap > 0 ? smaller(cap, actual) : actual);
 }
 
+// The driver does not survive a fork, and another thread may have been holding its locks.
+constinit std::atomic<bool> is_forked = false;
+
 struct Card {
   SorusDeviceInfo info{};
   std::atomic<CUcontext> context = nullptr;  // its primary one, once entered
@@ -55,6 +59,7 @@ struct Driver {
       driver_function<decltype(cuCtxRecordEvent)>("cuCtxRecordEvent");
 
   Driver() {
+    pthread_atfork(nullptr, nullptr, [] { is_forked = true; });
     for (size_t id = 0; id < cards.size(); ++id) {
       cudaDeviceProp card;
       check(cudaGetDeviceProperties(&card, static_cast<int>(id)), "describing a GPU");
@@ -95,6 +100,8 @@ void describe_device(int32_t id, const SorusDeviceInfo** info) { *info = &driver
 
 // It is the context that is saved: putting back "device 0" on a thread that had none would start that device.
 void enter_device(int32_t id, void** previous) {
+  if (is_forked)
+    fail(SORUS_ERROR_DEVICE, "a GPU cannot be used after a fork from a process that has started CUDA");
   Card& card = driver().card(id);
   *previous = driver().current_context();
   if (*previous && *previous == card.context) return;

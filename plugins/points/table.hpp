@@ -73,7 +73,7 @@ struct Table {
   // At most `most` channels from `first`.
   Table slice(uint32_t first, uint32_t most) const {
     Table part = *this;
-    part.data = static_cast<char*>(data) + first * channel_stride * size_of(dtype);
+    if (data) part.data = static_cast<char*>(data) + first * channel_stride * size_of(dtype);
     part.channels = smaller(most, channels - first);
     return part;
   }

@@ -79,8 +79,10 @@ struct Coo {
   Coo transposed() const {
     Coo swapped = *this;
     std::reverse(swapped.cells.extents, swapped.cells.extents + cells.axes);
-    swapped.indices.data =
-        static_cast<const char*>(indices.data) + at(cells.axes - 1, 0) * (indices.wide ? 8 : 4);
+    if (indices.data) {
+      swapped.indices.data =
+          static_cast<const char*>(indices.data) + at(cells.axes - 1, 0) * (indices.wide ? 8 : 4);
+    }
     swapped.axis_stride = -axis_stride;
     swapped.reversed = !reversed;
     swapped.coalesced = false;

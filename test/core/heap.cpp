@@ -3,6 +3,7 @@
 #include <cstddef>
 
 #include "core/probe.hpp"
+#include "faults/every_operation.hpp"
 #include "hinge/forest.hpp"
 #include "support/thread_count.hpp"
 
@@ -114,6 +115,25 @@ TEST_CASE("whichever heap allocation fails the call says so and leaks nothing") 
     CHECK(forest.mismatch(call) == "");
   }
   CHECK(used_memory() == used);
+}
+
+TEST_CASE("and so it is for every operation") {
+  const ThreadCount threads(1);
+  faults::for_every_operation([](const SorusOperation& operation, faults::Dice& dice) {
+    const auto [example, expected] = faults::find_solved(operation, dice, faults::kSmall);
+    INFO(example.text());
+    faults::Trial trial(example, {.layouts = &dice});
+    for (int64_t nth = 0;; ++nth) {
+      doomed_allocation = allocations + nth;
+      const Outcome outcome = trial.run();
+      if (std::exchange(doomed_allocation, -1) >= allocations) break;
+      // The standard sorts can do without their buffer.
+      if (outcome.code != SORUS_OK) CHECK(outcome == Failure{SORUS_ERROR_MEMORY, {operation.name, "memory"}});
+      if (outcome.code == SORUS_OK) CHECK(faults::mismatch(trial.result(), expected) == "");
+      trial.restore_inputs();
+    }
+    CHECK(faults::mismatch(trial.result(), expected) == "");
+  });
 }
 
 }  // namespace sorus::test

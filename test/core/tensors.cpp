@@ -154,6 +154,8 @@ TEST_CASE("a damaged tensor is refused by name and nothing is written") {
   check_refused([](View& view) { view.tensor().version.major = 2; }, SORUS_ERROR_VALUE, "version 1, found 2");
   check_refused([](View& view) { view->device = kCuda; }, SORUS_ERROR_VALUE, "cpu, found cuda:0");
   check_refused([](View& view) { view->byte_offset = 1; }, SORUS_ERROR_VALUE, "aligned to 4 bytes");
+  check_refused([](View& view) { view->byte_offset = -(uint64_t{1} << 40); }, SORUS_ERROR_VALUE,
+                "byte offset");
   check_refused([](View& view) { view->data = nullptr; }, SORUS_ERROR_VALUE, "NULL");
   check_refused([](View& view) { view->shape = nullptr; }, SORUS_ERROR_VALUE, "NULL");
   check_refused([](View& view) { view->ndim = -1; }, SORUS_ERROR_VALUE, "-1");

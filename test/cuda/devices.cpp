@@ -1,6 +1,7 @@
 // Which device a call runs on, and that the caller's own choice of device is left alone.
 #include <cstring>
 
+#include "core/child.hpp"
 #include "cuda/runtime.hpp"
 
 namespace sorus::test {
@@ -74,6 +75,21 @@ TEST_CASE("a status serves one device") {
   Call call = forest.forward();
   call->status = status.get();
   CHECK(call.run() == Failure{SORUS_ERROR_VALUE, {"status", "cpu", "cuda:0"}});
+}
+
+TEST_CASE("a forked child is refused the GPU and may drop what it inherited") {
+  const Forest forest;
+  OwnedStatus status = create_status();
+  OwnedTensor tensor = create_tensor(kFloat32, {1000});
+  CHECK(in_child([&] {
+          const Failure refusal{SORUS_ERROR_DEVICE, {"fork"}};
+          const bool refused =
+              forest.forward().run() == refusal && attempt(sorus_status_poll, status.get()) == refusal;
+          status.reset();
+          tensor.reset();
+          return refused ? 0 : 1;
+        }) == "exit 0");
+  CHECK(attempt(sorus_status_poll, status.get()) == kOk);
 }
 
 TEST_CASE("a thread's context is left as it was even if it had none") {

@@ -1,36 +1,8 @@
 // Graph capture, in its strictest mode, where any unsafe CUDA call by any thread spoils the capture.
-#include "cuda/runtime.hpp"
+#include "cuda/graph.hpp"
 #include "sparse/operand.hpp"
 
 namespace sorus::test {
-namespace {
-
-class Graph {
- public:
-  template <class Body>
-  Graph(const Stream& stream, Body body) : stream_(handle(stream)) {
-    cuda(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeGlobal));
-    CHECK_NOTHROW(body());
-    cudaGraph_t graph = nullptr;
-    cuda(cudaStreamEndCapture(stream_, &graph));
-    cuda(cudaGraphInstantiate(&executable_, graph, 0));
-    cuda(cudaGraphDestroy(graph));
-  }
-  Graph(const Graph&) = delete;
-  Graph& operator=(const Graph&) = delete;
-  ~Graph() { cudaGraphExecDestroy(executable_); }
-
-  [[nodiscard]] Outcome replay(SorusStatus* status) const {
-    cuda(cudaGraphLaunch(executable_, stream_));
-    return attempt(sorus_status_wait, status, stream_);
-  }
-
- private:
-  cudaStream_t stream_;
-  cudaGraphExec_t executable_ = nullptr;
-};
-
-}  // namespace
 
 TEST_SUITE_BEGIN("graphs");
 

@@ -149,6 +149,18 @@ TEST_CASE("a walk needs a channel") {
   CHECK(forest.backward().run() == Failure{SORUS_ERROR_VALUE, {"x:", "channel"}});
 }
 
+TEST_CASE("a vast batch of empty images takes no work") {
+  if (!on_cpu()) return;
+  constexpr int64_t kBatch = int64_t{1} << 40;
+  const View nothing(nullptr, kFloat32, {kBatch, 1, 0});
+  const Array one = Array::of(kFloat32, {1, 1}, {1});
+  const Array ordinals = Array::of(kInt32, {1, 1}, {0});
+  const Array weights = Array::of(kFloat32, {1, 2}, {10, 20});
+  Call call("tree.linear_backward", {nothing, one, ordinals, weights, nothing, one});
+  REQUIRE(call.run() == kOk);
+  CHECK(call.values(4) == Values{0});
+}
+
 TEST_CASE("channels past 2^32 can be named") {
   constexpr int64_t kChannels = (int64_t{1} << 32) + 5;
   for (const int64_t batch : {3, 40000}) {

@@ -13,7 +13,7 @@ end
 using Random, Sorus, Test
 
 const FILES = ["layout", "library", "hinge", "sort", "views", "errors", "tasks", "device_array", "call",
-               "hinge_linear", "hinge_sparse", "hinge_tools", "points",
+               "hinge_linear", "hinge_sparse", "hinge_tools", "points", "long_life",
                "chain_rules", "cuda", "documentation", "examples", "install", "sparse"]
 
 include("support.jl")

@@ -93,8 +93,8 @@ template <class Real>
 void sum_bias(const Context& context, const Sizes& sizes, const Upstream<Real>& upstream) {
   const Tensor dbias = dense_gradient(context, kDBias);
   if (dbias.count() == 0) return;
-  const int64_t batch = context.input(kGrad).shape()[0];
   const int64_t length = sizes.positions * sizes.width;
+  const int64_t batch = length > 0 ? context.input(kGrad).shape()[0] : 0;
   const auto sum_row = [&](int64_t row) {
     double sum = 0;
     upstream.grad.with_type([&](const auto* grad) {

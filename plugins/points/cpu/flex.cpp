@@ -114,7 +114,8 @@ class Tile {
         constexpr int64_t kBlock = kVectors * sizeof(Value) / sizeof(Real);
         for (int64_t next = 0; next < width; next += kBlock) {
           const int64_t channel = smaller(next, width - kBlock);
-          gather_channels<Value, kVectors>(links.all + begin, links.all + end, source + channel, pitch,
+          gather_channels<Value, kVectors>(links.all + begin, links.all + end,
+                                           source ? source + channel : nullptr, pitch,
                                            moments_ + row * depth_ + channel, width);
         }
       };
