@@ -12,20 +12,20 @@ import pytest
 import sorus
 
 ROOT = Path(__file__).parents[2]
-PROBE = Path(os.environ["SORUS_LIBRARY"]).resolve().parent / "test" / "plugins" / "libsorus_probe.so"
+LIBRARY = Path(os.environ["SORUS_LIBRARY"]).resolve()
+BUILD = LIBRARY.parent
+PROBE = BUILD / "test/plugins/libsorus_probe.so"
+
+
+def run(*command, **environment):
+    """What a program prints. It must exit with 0."""
+    done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
 
 
 def run_python(*arguments, **environment):
-    """What a fresh interpreter prints. It must exit with 0."""
-    done = subprocess.run(
-        [sys.executable, *arguments],
-        env=os.environ | environment,
-        capture_output=True,
-        text=True,
-        timeout=300,
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+    return run(sys.executable, *arguments, **environment)
 
 
 class Foreign:

@@ -1,18 +1,15 @@
 """What `meson install` and a wheel put in place, and `python -m sorus`."""
 
-import os
 import shlex
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
 import sorus
-from places import ROOT, run_python
+from places import BUILD, LIBRARY, ROOT, run, run_python
 
-LIBRARY = Path(os.environ["SORUS_LIBRARY"]).resolve()
 PROGRAM = """
 #include <sorus.h>
 #include <sorus_plugin.h>
@@ -26,19 +23,13 @@ int main(void) {
 """
 
 needs_meson = pytest.mark.skipif(
-    not (shutil.which("meson") and (LIBRARY.parent / "meson-info").is_dir()), reason="needs a Meson build"
+    not (shutil.which("meson") and (BUILD / "meson-info").is_dir()), reason="needs a Meson build"
 )
-
-
-def run(*command, **environment):
-    done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, timeout=300)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 @needs_meson
 def test_programs_build_against_an_installation(tmp_path):
-    run("meson", "install", "-C", LIBRARY.parent, "--no-rebuild", "--destdir", tmp_path)
+    run("meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", tmp_path)
     (description,) = tmp_path.rglob("sorus.pc")
     flags = shlex.split(run("pkg-config", "--define-prefix", "--cflags", "--libs", description))
     assert run("pkg-config", "--modversion", description).strip() == sorus.__version__
@@ -79,7 +70,7 @@ def test_the_wheel_takes_the_whole_package_and_the_headers(tmp_path):
 def test_the_package_finds_the_libraries_of_its_wheel(tmp_path, folder):
     shutil.copytree(ROOT / "bindings/python", tmp_path / "lib")
     (tmp_path / folder).mkdir(exist_ok=True)
-    (tmp_path / folder / ".sorus.mesonpy.libs").symlink_to(LIBRARY.parent)
+    (tmp_path / folder / ".sorus.mesonpy.libs").symlink_to(BUILD)
     setting = f"import sysconfig; sysconfig.get_path = lambda name: '{tmp_path}/lib64'"
     code = f"{setting}; import sorus; print(sorus.__file__)"
     assert run_python("-c", code, SORUS_LIBRARY="", PYTHONPATH=str(tmp_path / "lib")).startswith(

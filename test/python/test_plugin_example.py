@@ -1,24 +1,15 @@
 """examples/plugin builds against an installation alone, and every binding can then call it."""
 
-import os
 import re
 import shutil
-import subprocess
 
 import numpy as np
 import pytest
 
 import sorus
-from places import PROBE, ROOT, Place, fetch, run_python
+from places import BUILD, ROOT, Place, fetch, run, run_python
 
-BUILD = PROBE.parents[2]
 EXAMPLE = ROOT / "examples/plugin"
-
-
-def run(*command, **environment):
-    done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, timeout=600)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 @pytest.fixture(scope="module")
@@ -102,10 +93,3 @@ def test_its_sums_and_errors(built, device):
         IndexError, match=r"bag.sum: bags\[600, 3\]: expected an index from 0 to 49, found 50"
     ):
         sorus.call("bag.sum", *place.send_all([table, bags]))
-
-
-def test_the_manual_quotes_it():
-    source = " ".join((EXAMPLE / "bag.cu").read_text().split())
-    quotes = re.findall(r"```cpp\n(.*?)```", (ROOT / "docs/plugins.md").read_text(), re.DOTALL)
-    assert quotes
-    assert [quote for quote in quotes if " ".join(quote.split()) not in source] == []

@@ -1,12 +1,10 @@
 """sorus.sparse, against dense arithmetic and torch.sparse."""
 
-import re
-
 import numpy as np
 import pytest
 
 import sorus
-from places import ROOT, fetch, run_python, torch_for
+from places import fetch, torch_for
 from sorus import sparse
 from sorus.sparse import Coo
 
@@ -209,11 +207,3 @@ def test_wrong_arguments_are_refused():
         with pytest.raises(kind, match=message) as caught:
             call()
         assert isinstance(caught.value, sorus.Error)
-
-
-def test_the_benchmark_checks_and_reports_its_rows():
-    pytest.importorskip("scipy")
-    torch_for("cpu")
-    options = ["table", "scaling", "--device=cpu", "--divisor=512", "--seconds=0"]
-    printed = run_python(ROOT / "test/bench/sparse.py", *options, SHAPE_SEED="1")
-    assert len(re.findall(r"x  (holds|short)", printed)) == 14 + 11

@@ -8,7 +8,8 @@ function run_blocks(markdown::String, name::String)::Int
 end
 
 if requires_checkout()
-    @test run_blocks(read(joinpath(CHECKOUT, "docs", "julia.md"), String), "julia.md") >= 4
+    pages = [joinpath(CHECKOUT, "README.md"); readdir(joinpath(CHECKOUT, "docs"); join=true)]
+    @test sum(page -> run_blocks(read(page, String), page), filter(endswith(".md"), pages)) >= 10
 end
 
 @testset "docstrings" begin
