@@ -2,10 +2,10 @@
 Julia's interface to `libsorus`: tensor operations for the CPU and NVIDIA GPUs.
 
 Arrays are passed as they lie in memory, so their axes are the reverse of the C API's, and indices count
-from 1. The operations are [`Sorus.sort`](@ref), [`Sorus.sortperm`](@ref) and those in [`Sorus.Tree`](@ref)
-and [`Sorus.Fern`](@ref); [`Sorus.call`](@ref) reaches those of any plugin. The library is opened at the first
-call: it is the file that the environment variable `SORUS_LIBRARY` names, or else `libsorus.so` on the
-loader's path.
+from 1. The operations are [`Sorus.sort`](@ref), [`Sorus.sortperm`](@ref) and those in [`Sorus.Tree`](@ref),
+[`Sorus.Fern`](@ref), [`Sorus.Sparse`](@ref) and [`Sorus.Points`](@ref); [`Sorus.call`](@ref) reaches those of
+any plugin. The library is opened at the first call: it is the file that the environment variable
+`SORUS_LIBRARY` names, or else `libsorus.so` on the loader's path.
 """
 module Sorus
 

@@ -1,6 +1,7 @@
 # The body of both `Sorus.Tree` and `Sorus.Fern`, which define KIND and NODES.
 
-using ..Sorus: New, Subject, in_order, new_outputs, only_needed, operation, refuse, run!, run_new
+using ..Sorus: MaybeArray, New, Subject, in_order, new_outputs, only_needed, operation, refuse, run!,
+               run_named, run_new
 
 VERSION >= v"1.11" && eval(Expr(:public, :forward, :forward!, :backward, :backward!))
 
@@ -9,7 +10,6 @@ const LINEAR_FORWARD = Symbol(KIND, ".linear_forward")
 const BACKWARD = Symbol(KIND, ".backward")
 const LINEAR_BACKWARD = Symbol(KIND, ".linear_backward")
 const PREFIX = "Sorus.$(titlecase(KIND))"
-const MaybeArray = Union{AbstractArray,Nothing}
 
 new_like(array::AbstractArray) = New{eltype(array),ndims(array)}()
 

@@ -26,9 +26,8 @@ have the size of [`leaves`](@ref). `needs` may name just one, and the other is t
 Base.@constprop :aggressive function margins(x::AbstractArray, thresholds::AbstractArray,
                                              ordinals::AbstractArray; needs::Any=nothing,
                                              deferred::Bool=false)
-    requests = only_needed((margins=new_like(x), channels=New{Int64,ndims(x)}()), needs, MARGINS)
-    results = run_new(operation(MARGINS), values(requests), (x, thresholds, ordinals), (;), deferred)
-    return NamedTuple{keys(requests)}(results)
+    requests = (margins=new_like(x), channels=New{Int64,ndims(x)}())
+    return run_named(MARGINS, requests, needs, (x, thresholds, ordinals), (;), deferred)
 end
 
 """

@@ -24,9 +24,8 @@ New thresholds, in which each that fails [`check_thresholds`](@ref) has moved in
 each $KIND: whether it changed.
 """
 function fix_thresholds(thresholds::AbstractArray, ordinals::AbstractArray)
-    requests = (new_like(thresholds), New{Bool,1}())
-    results = run_new(operation(FIX), requests, (thresholds, ordinals), (;), false)
-    return NamedTuple{(:thresholds, :changed)}(results)
+    requests = (thresholds=new_like(thresholds), changed=New{Bool,1}())
+    return run_named(FIX, requests, nothing, (thresholds, ordinals), (;), false)
 end
 
 """
@@ -65,9 +64,8 @@ Grow a random forest that separates the classes in `labels`, which are `Int32`s 
 """
 function init_greedy(x::AbstractArray, thresholds::AbstractArray, ordinals::AbstractArray,
                      labels::AbstractArray; seed::Integer=0)
-    requests = (new_like(thresholds), new_like(ordinals))
-    results = run_new(operation(GREEDY), requests, (x, thresholds, ordinals, labels), (; seed), false)
-    return NamedTuple{(:thresholds, :ordinals)}(results)
+    requests = map(new_like, (; thresholds, ordinals))
+    return run_named(GREEDY, requests, nothing, (x, thresholds, ordinals, labels), (; seed), false)
 end
 
 """

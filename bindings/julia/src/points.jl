@@ -26,7 +26,7 @@ out = Sorus.Points.flex_conv(features, positions, neighbors, randn(Float32, 8, 4
 """
 module Points
 
-using ..Sorus: New, Subject, in_order, only_needed, operation, refuse, run!, run_new
+using ..Sorus: MaybeArray, New, Subject, in_order, operation, refuse, run!, run_named, run_new
 
 if VERSION >= v"1.11"
     eval(Expr(:public, :knn, :knn!, :flex_conv, :flex_conv!, :flex_conv_backward, :flex_conv_backward!,
@@ -34,20 +34,12 @@ if VERSION >= v"1.11"
               :flex_pool!, :flex_pool_backward, :flex_pool_backward!))
 end
 
-const MaybeArray = Union{AbstractArray,Nothing}
 const KNN = Symbol("points.knn")
 const RAGGED_KNN = Symbol("points.knn_ragged")
 const POOL = Symbol("points.flex_pool")
 const POOL_BACKWARD = Symbol("points.flex_pool_backward")
 
 new_table(like::AbstractArray) = New{eltype(like),3}()
-
-"Compute those of `requests` that `needs` names, and return all by name."
-Base.@constprop :aggressive @inline function run_named(name::Symbol, requests::NamedTuple, needs::Any,
-                                                       inputs::Tuple, options::NamedTuple, deferred::Bool)
-    needed = values(only_needed(requests, needs, name))
-    return NamedTuple{keys(requests)}(run_new(operation(name), needed, inputs, options, deferred))
-end
 
 "The name of the operation, and its inputs."
 knn_call(positions::AbstractArray, queries::MaybeArray, ::Nothing) = KNN, (positions, queries)

@@ -1,5 +1,7 @@
 # The two steps that every function of the package is made of: `new_outputs` and `run!`.
 
+const MaybeArray = Union{AbstractArray,Nothing}
+
 "Asks for a new output whose type is known from the types of the inputs, so that the result is inferred."
 struct New{T,N} end
 
@@ -92,6 +94,13 @@ Base.@assume_effects :foldable is_among(name::Any, names::Tuple) = any(other -> 
 
 @inline function check_names(names::Tuple, known::Tuple, subject::Subject)::Nothing
     return foreach(name -> is_among(name, known) || refuse_name(name, known, subject), names)
+end
+
+"Compute those of `requests` that `needs` names, and return all by name."
+Base.@constprop :aggressive @inline function run_named(name::Symbol, requests::NamedTuple, needs::Any,
+                                                       inputs::Tuple, options::NamedTuple, deferred::Bool)
+    needed = values(only_needed(requests, needs, name))
+    return NamedTuple{keys(requests)}(run_new(operation(name), needed, inputs, options, deferred))
 end
 
 "The `given` outputs in the order of `known`, with `nothing` for those left out."
