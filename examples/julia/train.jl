@@ -18,7 +18,7 @@ const LEARNING_RATE = 0.1f0
 function read_csv(path::String)::Tuple{Vector{String},Matrix{Float32}}
     labels, features, width = String[], Float32[], 0
     for (number, line) in enumerate(eachline(path))
-        cells = [strip(cell, [' ', '\t', '"', '\ufeff']) for cell in split(line, ',')]
+        cells = [strip(cell, [' ', '\t', '"', '\ufeff']) for cell in split(rstrip(line, ','), ',')]
         all(isempty, cells) && continue
         wrong(expected, found) = error("$path, line $number: expected $expected, found $found")
         values = tryparse.(Float32, cells[2:end])

@@ -29,6 +29,8 @@ if @isdefined Train
         rows = ["a,1,2", "b,2,1", "a,1,3", "b,3,1", "a,1,4"]
         @test occursin("4 rows to train on and 1 to test on, 2 features, 2 classes",
                        train(["\ufeff\"a\", 1, \"2\"\r"; ""; rows[2:end]], "--epochs=1", "--device=cpu"))
+        @test occursin("2 features, 2 classes", train(rows .* ",", "--epochs=1", "--device=cpu"))
+        @test_throws "line 6: expected 3 columns, found 2" train([rows; "b,1,"])
         @test_throws "line 6: expected a finite number in column 3, found \"?\"" train([rows; "b,1,?"])
         @test_throws "line 6: expected 3 columns, found 2" train([rows; "b,1"])
         @test_throws "line 1: expected a label and features, separated by commas" train(["a;1;2"])
