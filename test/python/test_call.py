@@ -1,5 +1,7 @@
 """Listing operations, and calling a plugin's with no binding code."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -116,3 +118,8 @@ def test_a_wrong_number_of_inputs_is_refused(count):
 def test_a_plugin_that_throws_raises(host, what, builtin):
     with refused(builtin, r"probe\.throw"):
         sorus.call("probe.throw", host.send(X), what=what)
+
+
+def test_results_can_be_pickled():
+    results = pickle.loads(pickle.dumps(sorus.call("sort", np.array([5, 3]), needs=["indices"])))
+    assert (results.values, results.indices.tolist()) == (None, [1, 0])

@@ -6,7 +6,7 @@ from functools import cached_property
 from ._dispatch import run
 from ._errors import SorusTypeError
 from ._framework import Array
-from ._hinge_gradients import Gradients, Out, encode_out, encode_sparse, run_sparse
+from ._hinge_gradients import Gradients, Out, encode_sparse, run_sparse
 from ._hinge_tools import ForestTools
 from ._operations import Operation
 
@@ -108,7 +108,7 @@ class Forest(ForestTools):
         operation = self._backward if linear is None else self._linear_backward
         options = None if deterministic is False else operation.encode_options((deterministic,))
         mask = 0 if needs is None else operation.encode_needs(needs)
-        outputs = None if out is None else encode_out(operation, out)
+        outputs = None if out is None else operation.encode_gradients(out, Gradients)
         if sparse is not False and (sparse_mask := encode_sparse(operation, sparse)):
             mask = mask or (1 << len(operation.outputs)) - 1
             inputs = x, thresholds, ordinals, weights, grad, linear

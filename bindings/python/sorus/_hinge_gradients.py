@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 
 from ._coo import coalesced_coo
 from ._dispatch import run
-from ._errors import SorusTypeError, SorusValueError
+from ._errors import SorusValueError
 from ._framework import Array, Loan, Shape
 from ._operations import Operation
 
@@ -27,15 +27,6 @@ Out = Gradients | Mapping[str, Array]
 _FIRST_INDICES = len(fields(Gradients))
 _MAY_BE_SPARSE = ("x", "thresholds", "weights")
 _ALL_SPARSE = 0b111
-
-
-def encode_out(operation: Operation, out: Out) -> tuple[Array | None, ...]:
-    if isinstance(out, Gradients):
-        named = ((field.name, getattr(out, field.name)) for field in fields(out))
-        out = {name: array for name, array in named if array is not None}
-    elif not isinstance(out, Mapping):
-        raise SorusTypeError(f"out: expected Gradients or a dict by name, found {type(out).__name__}")
-    return operation.encode_outputs(out)
 
 
 def encode_sparse(operation: Operation, sparse: bool | Iterable[str]) -> int:

@@ -16,7 +16,7 @@ class ForestTools:
     def _find(self, name: str) -> Operation:
         return find(f"{self._kind}.{name}")
 
-    def _inspect(self, name: str, out: Array | None, deferred: bool, *inputs: Array) -> Array:
+    def _run(self, name: str, out: Array | None, deferred: bool, *inputs: Array) -> Array:
         return run(self._find(name).address, None, 0, deferred, (out,), *inputs)[0]
 
     def leaves(
@@ -29,7 +29,7 @@ class ForestTools:
         deferred: bool = False,
     ) -> Array:
         """The leaf that each walk reaches, as int64 [B, T, S...]. The root's turn is its lowest bit."""
-        return self._inspect("leaves", out, deferred, x, thresholds, ordinals)
+        return self._run("leaves", out, deferred, x, thresholds, ordinals)
 
     def margins(
         self,
@@ -60,7 +60,7 @@ class ForestTools:
         deferred: bool = False,
     ) -> Array:
         """The channel that each walk tests at each level, root first, as int64 [B, T, S..., D]."""
-        return self._inspect("paths", out, deferred, x, thresholds, ordinals)
+        return self._run("paths", out, deferred, x, thresholds, ordinals)
 
     def leaf_counts(
         self,
@@ -72,32 +72,29 @@ class ForestTools:
         deferred: bool = False,
     ) -> Array:
         """How many walks reach each leaf, as int64 [T, 2**D]."""
-        return self._inspect("leaf_counts", out, deferred, x, thresholds, ordinals)
+        return self._run("leaf_counts", out, deferred, x, thresholds, ordinals)
 
     def check_thresholds(self, thresholds: Array, ordinals: Array, *, out: Array | None = None) -> Array:
         """A bool for each tree: whether every threshold lies in the range of values that can reach it.
 
         That range is left by the nodes above it that test the same channel. Ferns always pass.
         """
-        return self._inspect("check_thresholds", out, False, thresholds, ordinals)
+        return self._run("check_thresholds", out, False, thresholds, ordinals)
 
     def fix_thresholds(self, thresholds: Array, ordinals: Array) -> Array:
         """Moves, in place, each threshold that fails `check_thresholds` into its range.
 
         Returns a bool for each tree: whether it changed.
         """
-        return run(self._find("fix_thresholds").address, None, 0, False, (thresholds,), thresholds, ordinals)[
-            1
-        ]
+        address = self._find("fix_thresholds").address
+        return run(address, None, 0, False, (thresholds,), thresholds, ordinals)[1]
 
     def init_medians(self, x: Array, thresholds: Array, ordinals: Array) -> Array:
         """Sets `thresholds`, in place, so that each halves the samples of x that reach it, and returns them.
 
         A threshold lies midway between two distinct finite values. A node that sees no two keeps its own.
         """
-        return run(
-            self._find("init_medians").address, None, 0, False, (thresholds,), x, thresholds, ordinals
-        )[0]
+        return self._run("init_medians", thresholds, False, x, thresholds, ordinals)
 
     def init_greedy(
         self, x: Array, thresholds: Array, ordinals: Array, labels: Array, *, seed: int = 0

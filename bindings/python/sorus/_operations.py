@@ -7,7 +7,7 @@ import os
 from collections import namedtuple
 from collections.abc import Callable, Iterable, Mapping
 from ctypes import c_void_p
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cache, cached_property
 from typing import Any
 
@@ -78,6 +78,20 @@ def _numpy_bool(value: Any) -> bool:
     return bool(value)
 
 
+@cache
+def _results_type(names: tuple[str, ...]) -> Any:
+    def reduce(results: tuple[Array | None, ...]) -> tuple[object, ...]:
+        """Pickle could not find the class by its name."""
+        return _unpickled_results, (names, *results)
+
+    base = namedtuple("Results", names, rename=True)  # type: ignore[misc]
+    return type("Results", (base,), {"__slots__": (), "__reduce__": reduce})
+
+
+def _unpickled_results(names: tuple[str, ...], *arrays: Array | None) -> Any:
+    return _results_type(names)(*arrays)
+
+
 @dataclass(frozen=True)
 class Operation:
     """What an operation declares. Call it with `sorus.call(operation.name, ...)`."""
@@ -97,7 +111,7 @@ class Operation:
 
     @cached_property
     def _results(self) -> Any:
-        return namedtuple("Results", list(self._output_index), rename=True)
+        return _results_type(tuple(self._output_index))
 
     def _find_output(self, keyword: str, name: str) -> int:
         if not isinstance(name, str) or name not in self._output_index:
@@ -123,6 +137,16 @@ class Operation:
                 f"{self.name}: out: expected at most {len(self.outputs)} arrays, found {len(outputs)}"
             )
         return outputs
+
+    def encode_gradients(self, out: Any, result_type: type) -> tuple[Array | None, ...]:
+        """The same, from a mapping by name or from the dataclass that a backward pass returns."""
+        if isinstance(out, result_type):
+            named = ((each.name, getattr(out, each.name)) for each in fields(result_type))
+            out = {name: array for name, array in named if array is not None}
+        elif not isinstance(out, Mapping):
+            found = type(out).__name__
+            raise SorusTypeError(f"{self.name}: out: expected Gradients or a dict by name, found {found}")
+        return self.encode_outputs(out)
 
     def encode_options(self, values: Iterable[object]) -> tuple[object, ...]:
         """The leading options as the shim takes them, from their values in declared order."""

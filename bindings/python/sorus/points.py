@@ -15,7 +15,7 @@ later call or `sorus.synchronize` raises. Arrays in `out` are overwritten, and m
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 from ._dispatch import run
 from ._errors import SorusTypeError, SorusValueError
@@ -124,12 +124,8 @@ def _backward(
     deferred: bool,
 ) -> Gradients:
     operation = find(name)
-    if isinstance(out, Gradients):
-        out = {field.name: getattr(out, field.name) for field in fields(out)}
-    if out is not None and not isinstance(out, Mapping):
-        raise SorusTypeError(f"{name}: out: expected Gradients or a dict by name, found {type(out).__name__}")
     mask = 0 if needs is None else operation.encode_needs(needs)
-    outputs = None if out is None else operation.encode_outputs(out)
+    outputs = None if out is None else operation.encode_gradients(out, Gradients)
     options = _determinism(operation, deterministic)
     return Gradients(*run(operation.address, options, mask, deferred, outputs, *inputs))
 
