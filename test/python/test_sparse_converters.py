@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from forests import refused
 from places import fetch, torch_for
 from sorus import sparse
 from sorus.sparse import Coo
@@ -38,6 +39,23 @@ def test_a_backward_view_is_copied_for_torch(torch):
     np.testing.assert_array_equal(
         sparse.to_torch(Coo(INDICES[:, ::-1], VALUES[::-1], (2, 3))).to_dense(), DENSE
     )
+
+
+def test_lazy_views_keep_their_signs(torch):
+    pytest.importorskip("scipy")
+    conjugated = (torch.from_numpy(VALUES) * 1j).conj()
+    for values, expected in ((conjugated, -1j * DENSE), (conjugated.imag, -DENSE)):
+        a = Coo(torch.from_numpy(INDICES), values, (2, 3))
+        np.testing.assert_array_equal(sparse.to_scipy(a).toarray(), expected)
+        np.testing.assert_array_equal(sparse.to_torch(a).to_dense(), expected)
+
+
+@pytest.mark.parametrize("convert", [sparse.to_torch, sparse.to_scipy, sparse.to_cupy])
+def test_only_a_coo_with_integer_indices_is_converted(convert):
+    with refused(TypeError, f"{convert.__name__}: a: expected a sorus.sparse.Coo, found ndarray"):
+        convert(DENSE)
+    with refused(TypeError, "indices: expected integers, found float64"):
+        convert(Coo(INDICES / 2, VALUES, (2, 3)))
 
 
 def test_scipy_shares_memory_both_ways():

@@ -6,7 +6,8 @@ from typing import Any
 from ._coo import Coo
 from ._errors import SorusTypeError, SorusValueError
 from ._framework import Array, Loan
-from ._sparse import from_csr
+from ._frameworks import PyTorch
+from ._sparse import from_csr, refuse
 from ._tensor import Tensor
 
 _INT32_MAX = 2**31 - 1
@@ -23,7 +24,18 @@ def _shared_with(module: Any, array_type: type, array: Array, device: str | None
         return module.from_dlpack(Tensor(array, device))
     if runs_backwards:
         return module.from_dlpack(Tensor(array))
-    return module.from_dlpack(array.detach() if hasattr(array, "detach") else array)
+    if isinstance(loan.framework, PyTorch):  # whose __dlpack__ drops a lazy negation
+        array = array.detach().resolve_conj().resolve_neg()
+    return module.from_dlpack(array)
+
+
+def _require_coo(name: str, a: Coo) -> None:
+    if not isinstance(a, Coo):
+        refuse(name, a=a)
+    # The other packages would cut real indices to whole ones.
+    dtype = str(getattr(a.indices, "dtype", "")).removeprefix("torch.")
+    if dtype.startswith(("float", "bfloat", "complex", "bool")):
+        raise SorusTypeError(f"sparse.{name}: indices: expected integers, found {dtype}")
 
 
 def from_torch(tensor: Any) -> Coo:
@@ -44,6 +56,7 @@ def from_torch(tensor: Any) -> Coo:
 
 def to_torch(a: Coo) -> Any:
     """A `torch.sparse_coo_tensor` on the same memory, but for int32 indices. Nothing checks the indices."""
+    _require_coo("to_torch", a)
     torch = import_module("torch")
     indices, values = (_shared_with(torch, torch.Tensor, array) for array in (a.indices, a.values))
     return torch.sparse_coo_tensor(
@@ -107,6 +120,7 @@ def _to_scipy_like(name: str, module: Any, make: Any, a: Coo, device: str) -> An
 
 def to_scipy(a: Coo) -> Any:
     """A `scipy.sparse.coo_array`, on the same memory if that is the CPU's."""
+    _require_coo("to_scipy", a)
     return _to_scipy_like(
         "to_scipy", import_module("numpy"), import_module("scipy.sparse").coo_array, a, "cpu"
     )
@@ -114,6 +128,7 @@ def to_scipy(a: Coo) -> Any:
 
 def to_cupy(a: Coo) -> Any:
     """A `cupyx.scipy.sparse.coo_matrix`, on the same memory if that is a GPU's and the indices are int32."""
+    _require_coo("to_cupy", a)
     if max(a.shape, default=0) > _INT32_MAX:
         raise SorusValueError(f"sparse.to_cupy: expected a shape that int32 can index, found {a.shape}")
     make = import_module("cupyx.scipy.sparse").coo_matrix
