@@ -171,6 +171,15 @@ def test_gradients_pass_through_pytorchs_sparse_tensors(device):
     assert torch.autograd.gradcheck(function, [values])
 
 
+@pytest.mark.parametrize("alpha", [np.float32(2), np.int64(2), 2 + 0j], ids=repr)
+def test_alpha_is_any_kind_of_number(alpha):
+    values = torch.tensor([3.0], requires_grad=True)
+    a = Coo(torch.tensor([[1]]), values, (2,))
+    total = st.sparse.add(a, a, alpha=alpha).values
+    total.backward()
+    assert (total.item(), values.grad.item()) == (9, 3)
+
+
 def test_sparse_operands_are_checked():
     a = Coo(*case("coalesce", "cpu")[1], SHAPE)
     with refused(TypeError, "b: expected a sorus.sparse.Coo, found Tensor"):

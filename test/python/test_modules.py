@@ -65,6 +65,7 @@ def test_start_values():
         ({"extra_outputs": [2, 0]}, ValueError, "extra_outputs: expected 1 or more"),
         ({"init_type": "greedy"}, ValueError, "init_type: expected 'random' or 'sequential'"),
         ({"reduce": "max"}, ValueError, "reduce: expected"),
+        ({"leaf_std": torch.inf}, ValueError, "leaf_std: expected 0 or more, and finite, found inf"),
         ({"leaf_std": -1}, ValueError, "leaf_std: expected 0 or more"),
     ],
 )

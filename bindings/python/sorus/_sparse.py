@@ -19,7 +19,7 @@ def refuse(name: str, **operands: object) -> NoReturn:
     )
 
 
-def _parts(name: str, alpha: Any) -> tuple[float, float]:
+def alpha_parts(name: str, alpha: Any) -> tuple[float, float]:
     if type(alpha) is float:
         return alpha, 0.0
     try:
@@ -47,7 +47,7 @@ def add(a: Coo, b: Coo, *, alpha: complex = 1, drop_zeros: bool = False, deferre
     """`a + alpha * b`, on the union of their cells. They must have one shape and one type of value."""
     if not (isinstance(a, Coo) and isinstance(b, Coo)):
         refuse("add", a=a, b=b)
-    options = (a.shape, a.coalesced, b.shape, b.coalesced, *_parts("add", alpha), bool(drop_zeros))
+    options = (a.shape, a.coalesced, b.shape, b.coalesced, *alpha_parts("add", alpha), bool(drop_zeros))
     address = find("sparse.add").address
     indices, values, _ = run(address, options, 0, deferred, None, a.indices, a.values, b.indices, b.values)
     return coalesced_coo(indices, values, a.shape)
@@ -74,7 +74,7 @@ def add_to(
     """
     if not isinstance(a, Coo):
         refuse("add_to", a=a)
-    options = (a.shape, a.coalesced, *_parts("add_to", alpha), bool(deterministic))
+    options = (a.shape, a.coalesced, *alpha_parts("add_to", alpha), bool(deterministic))
     return run(find("sparse.add_to").address, options, 0, deferred, (dense,), dense, a.indices, a.values)[0]
 
 

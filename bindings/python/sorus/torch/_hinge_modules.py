@@ -41,8 +41,8 @@ class _Forest(nn.Module):
             raise SorusValueError(
                 f"{name}: init_type: expected 'random' or 'sequential', found {init_type!r}"
             )
-        if not leaf_std >= 0:
-            raise SorusValueError(f"{name}: leaf_std: expected 0 or more, found {leaf_std!r}")
+        if not 0 <= leaf_std < torch.inf:
+            raise SorusValueError(f"{name}: leaf_std: expected 0 or more, and finite, found {leaf_std!r}")
         self.in_channels = checked_count(self, "in_channels", in_channels)
         self.number_of_trees = trees
         self.depth = checked_count(self, "depth", depth, _MOST_DEPTH)

@@ -13,7 +13,7 @@ from torch import Tensor
 from .. import sparse as plain
 from .._coo import Coo
 from .._errors import SorusTypeError
-from .._sparse import refuse
+from .._sparse import alpha_parts, refuse
 from ..sparse import to_torch
 from ._operator import Context, Gradients, alike, define
 
@@ -261,6 +261,10 @@ def add(a: Coo, b: Coo, *, alpha: complex = 1, drop_zeros: bool = False) -> Coo:
     """`sorus.sparse.add`: `a + alpha * b`, on the union of their cells. `alpha` is a number, not a tensor."""
     if isinstance(alpha, Tensor):  # which the operator would read without its gradient
         raise SorusTypeError("sparse.add: alpha: expected a number, found a tensor; scale b.values by it")
+    if not isinstance(alpha, int | float):
+        # The operator takes none of NumPy's numbers, and a complex one would make real gradients complex.
+        real, imaginary = alpha_parts("add", alpha)
+        alpha = complex(real, imaginary) if imaginary else real
     values, indices = _add(*_pair("add", a, b), alpha, drop_zeros)
     return Coo(indices, values, a.shape, True)
 
