@@ -71,7 +71,7 @@ endforeach
 shared_library(
   'sorus-python',
   python_shim_sources,
-  dependencies: [capi_dep, dependency('dl')],
+  dependencies: [capi_dep, dependency('threads'), dependency('dl')],
   gnu_symbol_visibility: 'hidden',
   install: true,
 )

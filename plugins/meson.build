@@ -70,5 +70,11 @@ plugin_sources += {
     'sparse/cuda/screen.cu',
     'sparse/cuda/sum.cu',
   ),
-  'cuda': files('cuda/copy.cu', 'cuda/device.cpp', 'cuda/memory.cpp', 'cuda/plugin.cpp'),
+  'cuda': files(
+    'cuda/copy.cu',
+    'cuda/device.cpp',
+    'cuda/fault_records.cpp',
+    'cuda/memory.cpp',
+    'cuda/plugin.cpp',
+  ),
 }

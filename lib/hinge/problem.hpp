@@ -28,7 +28,6 @@ struct Sizes {
   SORUS_INLINE int64_t walks() const { return samples * trees; }
   SORUS_INLINE int64_t leaves() const { return int64_t{1} << depth; }
   SORUS_INLINE int64_t threshold_count() const { return trees * nodes; }
-  SORUS_INLINE int64_t weight_count() const { return trees * leaves() * width; }
   SORUS_INLINE int64_t weight_row(int64_t tree, uint32_t leaf) const { return (tree << depth) + leaf; }
 
   // Where a sample starts in a compact [batch, rows, position] tensor. Its rows lie `positions` apart.
@@ -86,11 +85,11 @@ struct Problem {
   Features<Real> x;
 };
 
+// All but the weights.
 template <class Real>
-Problem<Real> problem_of(const Context& context) {
+Problem<Real> routing_of(const Context& context, int depth) {
   const Tensor x = context.input(kX);
   const Tensor thresholds = context.input(kThresholds);
-  const Tensor weights = context.input(kWeights);
   const int64_t positions = product(x.shape().subspan(2));
   Problem<Real> problem = {
       .sizes = {.samples = x.shape()[0] * positions,
@@ -98,15 +97,24 @@ Problem<Real> problem_of(const Context& context) {
                 .channels = x.shape()[1],
                 .trees = thresholds.shape()[0],
                 .nodes = thresholds.shape()[1],
-                .width = product(weights.shape().subspan(2)),
-                .depth = __builtin_ctzll(weights.shape()[1])},
+                .width = 1,
+                .depth = depth},
       .nodes = {thresholds.reals<Real>(), context.input(kOrdinals).indices(), x.shape()[1]},
-      .weights = weights.reals<Real>(),
+      .weights = {},
       .faults = context.faults(),
       .x = {x.reals<Real>(), x.strides()[1], {}}};
   for (int axis = 0; axis < x.ndim(); ++axis) {
     if (axis != 1) problem.x.samples.append({x.shape()[axis], {x.strides()[axis]}});
   }
+  return problem;
+}
+
+template <class Real>
+Problem<Real> problem_of(const Context& context) {
+  const Tensor weights = context.input(kWeights);
+  Problem<Real> problem = routing_of<Real>(context, __builtin_ctzll(weights.shape()[1]));
+  problem.sizes.width = product(weights.shape().subspan(2));
+  problem.weights = weights.reals<Real>();
   return problem;
 }
 

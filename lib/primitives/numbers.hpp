@@ -110,7 +110,8 @@ struct Vector {
 
   SORUS_INLINE static Vector load(const T* source) {
 #ifdef __CUDA_ARCH__
-    return reinterpret_cast<const Aligned*>(source)->vector;
+    const Aligned whole = *reinterpret_cast<const Aligned*>(source);  // a member's copy would be split
+    return whole.vector;
 #else
     return of([source](int i) { return source[i]; });
 #endif

@@ -31,6 +31,11 @@ struct IndexOutput {
   }
 };
 
+inline IndexOutput index_output(const Tensor& indices) {
+  if (!indices) return {};
+  return {indices.data(), indices.indices().wide, indices.indices().base};
+}
+
 // Memory for a sort's keys and positions between two steps.
 struct Buffers {
   void* keys = nullptr;

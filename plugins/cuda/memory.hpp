@@ -1,4 +1,4 @@
-// Device memory, from one stream-ordered pool for each GPU, and the pinned records that kernels report to.
+// Device memory, from one stream-ordered pool for each GPU.
 #pragma once
 
 #include <sorus_plugin.h>
@@ -11,9 +11,5 @@ void allocate_lasting(int32_t id, size_t bytes, void* stream, void** data);
 void retire(int32_t id, void* data, size_t bytes);
 void measure_usage(int32_t id, int64_t* used, int64_t* reserved);
 void trim(int32_t id);
-
-void acquire_fault(SorusFault** fault);
-void release_fault(SorusFault* fault);
-int64_t* notes_of(SorusFault* fault);
 
 }  // namespace sorus::cuda

@@ -3,6 +3,7 @@
 
 #include "copy.hpp"
 #include "device.hpp"
+#include "fault_records.hpp"
 #include "memory.hpp"
 #include "sorus/error.hpp"
 

@@ -17,6 +17,11 @@ SORUS_INLINE Real value_without_winner(bool is_bad) {
   return is_bad ? Real(NAN) : Real(0);
 }
 
+// Winners are checked even if their clouds are empty.
+inline bool has_backward_work(const Context& context) {
+  return context.output(0) && (context.output(0).count() > 0 || context.input(kGrad).count() > 0);
+}
+
 // One element of the backward pass.
 template <class Real>
 struct Contribution {

@@ -100,9 +100,7 @@ struct PointOutput {
   Table table;
   primitives::IndexOutput indices;
 
-  explicit PointOutput(const Tensor& tensor) : table(tensor) {
-    if (tensor) indices = {tensor.data(), tensor.indices().wide, tensor.indices().base};
-  }
+  explicit PointOutput(const Tensor& tensor) : table(tensor), indices(primitives::index_output(tensor)) {}
 
   SORUS_INLINE void store(int64_t at, uint32_t point) const {
     indices.store(at, static_cast<int32_t>(point));

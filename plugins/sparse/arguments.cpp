@@ -173,13 +173,8 @@ Compressed read_batches(const Arguments& arguments) {
   return batches;
 }
 
-primitives::IndexOutput index_output(const Tensor& indices) {
-  if (!indices) return {};
-  return {indices.data(), indices.indices().wide, indices.indices().base};
-}
-
 Target target_of(const Arguments& arguments, const Tensor& indices, void* values, int64_t capacity) {
-  Target target{index_output(indices), 0, values, capacity};
+  Target target{primitives::index_output(indices), 0, values, capacity};
   if (!indices || indices.ndim() != 2 || indices.count() == 0) return target;
   target.axis_stride = indices.shape()[1];
   if (is_reversed(arguments)) {

@@ -49,7 +49,6 @@ Compressed read_matrix(const Arguments& arguments);
 // Any batches of any layout, with no values.
 Compressed read_batches(const Arguments& arguments);
 
-primitives::IndexOutput index_output(const Tensor& indices);
 Target target_of(const Arguments& arguments, const Tensor& indices, void* values, int64_t capacity);
 
 }  // namespace sorus::sparse

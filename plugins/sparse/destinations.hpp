@@ -139,8 +139,8 @@ class CompressedOutputs final : public Destination {
   }
 
   void compress() const {
-    SimpleSteps<Device>::compress(context_, indices_.coo(), index_output(context_.output(0)),
-                                  index_output(context_.output(1)));
+    SimpleSteps<Device>::compress(context_, indices_.coo(), primitives::index_output(context_.output(0)),
+                                  primitives::index_output(context_.output(1)));
   }
 
  private:

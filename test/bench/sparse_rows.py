@@ -33,12 +33,19 @@ class Problem:
 
 
 def coo(indices: torch.Tensor, shape: tuple[int, int]) -> torch.Tensor:
-    values = torch.randn(indices.shape[1], *shape[len(indices) :], device=indices.device)
+    """No sum or product of its values is zero."""
+    values = 1 + torch.rand(indices.shape[1], *shape[len(indices) :], device=indices.device)
     return torch.sparse_coo_tensor(indices, values, shape, check_invariants=False)
 
 
 def bytes_in(*tensors: torch.Tensor) -> int:
     return sum(each._indices().nbytes + each._values().nbytes for each in tensors)
+
+
+def without_zeros(matrix: torch.Tensor) -> torch.Tensor:
+    """On a GPU, PyTorch's product keeps a zero for each entry that has no match."""
+    kept = matrix.values() != 0
+    return torch.sparse_coo_tensor(matrix.indices()[:, kept], matrix.values()[kept], matrix.shape).coalesce()
 
 
 def agrees(call: Call, expected: torch.Tensor) -> bool:
@@ -76,7 +83,7 @@ def matrices(nominal: int, setting: Setting) -> Iterator[Problem]:
     for operation, peers in ((sparse.add, adders), (sparse.multiply, multipliers)):
         ours = partial(operation, sparse.from_torch(a), sparse.from_torch(b))
         name = f"{operation.__name__} {nominal:,}"
-        yield exact_problem(name, bytes_in(a, b), ours, peers["torch"](), **peers)
+        yield exact_problem(name, bytes_in(a, b), ours, without_zeros(peers["torch"]()), **peers)
 
 
 def update(name: str, table: torch.Tensor, rows: torch.Tensor, summed: torch.Tensor) -> Problem:

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <cstdio>
 #include <functional>
 #include <stdexcept>
 #include <string>
@@ -16,6 +17,7 @@ inline std::string in_child(const std::function<int()>& body) {
   constexpr unsigned kSecondsUntilHung = 120;
   std::array<int, 2> ends{};
   if (pipe(ends.data()) != 0) throw std::runtime_error("pipe failed");
+  std::fflush(nullptr);  // or the child would repeat what is buffered
   const pid_t child = fork();
   if (child < 0) throw std::runtime_error("fork failed");
   if (child == 0) {

@@ -120,6 +120,7 @@ TEST_CASE("whichever heap allocation fails the call says so and leaks nothing") 
 TEST_CASE("and so it is for every operation") {
   const ThreadCount threads(1);
   faults::for_every_operation([](const SorusOperation& operation, faults::Dice& dice) {
+    if (std::string_view(operation.name).starts_with("probe.")) return;  // these misbehave on purpose
     const auto [example, expected] = faults::find_solved(operation, dice, faults::kSmall);
     INFO(example.text());
     faults::Trial trial(example, {.layouts = &dice});

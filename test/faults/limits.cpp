@@ -112,11 +112,11 @@ TEST_CASE("points limits") {
   if (!on_cpu()) return;
   const View cloud = reals({1, 3, 4});
   check_limit("points.knn", {reals({2, 3, two_to(30)})}, "2^31");
-  check_limit("points.knn", {cloud}, "k: expected", {{"k", integer(two_to(31))}});
+  check_limit("points.knn", {cloud}, "k: expected", {{"k", integer(two_to(27) + 1)}});
   check_limit("points.flex_pool", {cloud, indices({1, two_to(16), two_to(15)})}, "2^31 elements");
   check_limit("points.flex_conv",
-              {cloud, cloud, indices({1, 1, 4}), reals({3, 3, two_to(31)}), reals({3, two_to(31)})},
-              "2^31 output channels");
+              {cloud, cloud, indices({1, 1, 4}), reals({3, 3, two_to(27) + 1}), reals({3, two_to(27) + 1})},
+              "2^27 output channels");
 }
 
 TEST_CASE("within the limits a call that needs too much memory says so") {
@@ -128,7 +128,7 @@ TEST_CASE("within the limits a call that needs too much memory says so") {
   const Shape vast = {two_to(20), two_to(20)};
   check_limit("sparse.to_dense", {indices({2, 1}), reals({1})}, "memory", {{"shape", list(vast)}},
               SORUS_ERROR_MEMORY);
-  check_limit("points.knn", {reals({1, 3, 4})}, "memory", {{"k", integer(INT32_MAX)}}, SORUS_ERROR_MEMORY);
+  check_limit("points.knn", {reals({1, 3, 4})}, "memory", {{"k", integer(two_to(27))}}, SORUS_ERROR_MEMORY);
 }
 
 TEST_SUITE_END();

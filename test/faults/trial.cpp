@@ -67,6 +67,10 @@ Trial::Trial(const Example& example, const Manner& manner)
     const bool may_be_given = shapes_[i].dynamic_axis < 0 || example.needs == example.all_outputs();
     if (under < 0 && !(manner.gives_outputs && may_be_given)) continue;
     Placed& output = under >= 0 ? *inputs_[under] : place({true, shapes_[i].dtype, shape_of(shapes_[i]), {}});
+    if (shapes_[i].dynamic_axis >= 0 && !output.guarded) {  // all of it is read back, used or not
+      const Shape shape = shape_of(shapes_[i]);
+      assign(output, {true, shapes_[i].dtype, shape, Bytes(count_of(shape) * size_of(shapes_[i].dtype))});
+    }
     output.is_output = true;
     request.output_slots[i] = output.tensor();
   }

@@ -1,5 +1,6 @@
 // Flex convolution and deconvolution against their defining loops, in every regime of the kernels.
 #include <algorithm>
+#include <limits>
 #include <numeric>
 
 #include "points/oracle.hpp"
@@ -240,6 +241,30 @@ TEST_CASE("flex: a NaN position spoils just what it feeds") {
     Layer layer({2, 90, 90, 3, 5, 6}, is_conv, kFloat32, kFloat32, 5);
     layer.positions[90 + 17] = NAN;
     Trial(layer, {}).check(solve(layer), kAllGradients);
+  }
+}
+
+TEST_CASE("flex: padding that is in no neighbourhood may hold NaN") {
+  for (const bool is_conv : {true, false}) {
+    Layer layer({1, 70, 70, 3, 5, 6}, is_conv, kFloat32, kFloat32, 7);
+    for (const int padding : {0, 33, 69}) {
+      std::ranges::replace(layer.neighbors, padding, -1);
+      layer.neighbors[padding] = -1;
+      layer.features[70 + padding] = layer.positions[padding] = layer.grad[padding] = NAN;
+    }
+    const LayerAnswer answer = solve(layer);
+    Trial trial(layer, {});
+    trial.check(answer, kAllGradients);
+    CHECK(std::ranges::none_of(trial.backward(), has_nan));
+  }
+}
+
+TEST_CASE("flex: the largest float32 stays finite") {
+  for (const bool is_conv : {true, false}) {
+    Layer layer({1, 1, 1, 1, 1, 1, 1, Wiring::kRandom}, is_conv, kFloat32, kFloat32, 8);
+    layer.features = {std::numeric_limits<float>::max()};
+    layer.bias = {0.5};
+    CHECK(Trial(layer, {}).forward()[0] == doctest::Approx(layer.features[0] / 2).epsilon(1e-6));
   }
 }
 

@@ -88,6 +88,13 @@ TEST_CASE("pool: empty axes") {
   }
 }
 
+TEST_CASE("pool: the gradient of countless empty planes takes no time") {
+  const Shape shape = {INT32_MAX, 1 << 27, 0};
+  const View winners(nullptr, kInt32, shape);
+  const View grad(nullptr, kFloat32, shape);
+  CHECK(Call("points.flex_pool_backward", {winners, grad}).option("deterministic", integer(1)).run() == kOk);
+}
+
 TEST_CASE("pool: a deterministic gradient of more planes than are sorted at once") {
   if (settings.reduced || on_cpu()) return;
   constexpr int64_t kPoints = 3'000'000;

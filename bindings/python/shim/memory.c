@@ -3,8 +3,10 @@
 // The exchange API's allocator is not used: PyTorch takes its results for foreign memory, which cannot be
 // resized and on which record_stream silently does nothing.
 #define _DEFAULT_SOURCE  // NOLINT(bugprone-reserved-identifier): for madvise
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "shim.h"
 
@@ -14,8 +16,17 @@ typedef struct Scratch {
   PyObject* array;
 } Scratch;
 
+static void park(void* unused) {
+  (void)unused;
+  for (;;) pause();
+}
+
+// At exit Python ends a daemon thread that wants the GIL, and the library's frames cannot be unwound.
 static void take_gil(const Memory* memory) {
-  if (memory->suspended) py.PyEval_RestoreThread(memory->suspended);
+  if (!memory->suspended) return;
+  pthread_cleanup_push(park, NULL);
+  py.PyEval_RestoreThread(memory->suspended);
+  pthread_cleanup_pop(0);
 }
 
 static void give_gil(const Memory* memory) {

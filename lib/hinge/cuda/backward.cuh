@@ -36,8 +36,7 @@ class Backward {
       for (int64_t first = 0; first * sizes_.trees < sizes_.walks(); first += part_samples)
         add_in_order(first, smaller(part_samples, sizes_.samples - first), targets);
     } else {
-      walk(problem_, upstream_, BackwardPlan(problem_, upstream_, context_.device(), targets.x.data),
-           targets);
+      walk(problem_, upstream_, BackwardPlan(problem_, upstream_, context_.device(), targets), targets);
     }
     Ordered<Real>::sum_bias(context_, sizes_, upstream_, Target<Real>::of(dbias_));
     gather<Real>(context_, {&dx_, &dthresholds_, &dweights_, &dlinear_, &dbias_});
@@ -71,7 +70,7 @@ class Backward {
     if (targets.x.data) targets.x.data += first * sizes_.channels;
 
     // With a copy for each turn, no element of the gradient of `linear` gets two additions.
-    const BackwardPlan plan(part, upstream, context_.device(), false);
+    const BackwardPlan plan(part, upstream, context_.device(), {});
     const Scratch<Real> turns(context_, plan.turns() * targets.linear.count);
     const Target<Real> linear = {turns.data(), targets.linear.count, static_cast<int>(plan.turns())};
     walk(part, upstream, plan, {.linear = linear, .records = targets.records});

@@ -104,10 +104,6 @@ __global__ void __launch_bounds__(kMostPatchThreads, 4)
   const BackwardMemory<Real> memory(plan);
   for (Real* sum = memory.dots + threadIdx.x; sum < memory.bins + plan.walks(); sum += blockDim.x) *sum = 0;
   patch.load_x(memory.sheet);
-  if (plan.zeroes_dx && targets.x.data) {
-    zero(targets.x.data + patch.first_sample() * sizes.channels, patch.samples() * sizes.channels,
-         threadIdx.x, blockDim.x);
-  }
   if (packed.data) cuda::wait_for_last_kernel();
   const PatchRoutes<Real> routes = patch.template route<Kind, Keep::kNode>(memory.sheet, packed);
 
@@ -157,7 +153,7 @@ template <class Kind, bool kMixed, class Real>
 void backward_by_patches(const Context& context, const Problem<Real>& problem, const Upstream<Real>& upstream,
                          const PatchPlan& plan, const Targets<Real>& targets) {
   const Sizes& sizes = problem.sizes;
-  const bool writes_all_of_dx = plan.zeroes_dx || (plan.dx.size > 0 && plan.groups == 1);
+  const bool writes_all_of_dx = plan.dx.size > 0 && plan.groups == 1;
   const Preparation<Real> prepared(context, problem, plan.packs, targets.zeroing(!writes_all_of_dx));
   const cuda::Grid grid = {plan.blocks, plan.threads(), BackwardMemory<Real>::bytes(plan, kMixed),
                            plan.shared_percent};

@@ -13,17 +13,17 @@ struct BackwardPlan {
 
   template <class Real>
   BackwardPlan(const Problem<Real>& problem, const Upstream<Real>& upstream, const SorusDeviceInfo& device,
-               bool sums_x) {
+               const Targets<Real>& targets) {
     const Sizes& sizes = problem.sizes;
     const int64_t outputs = upstream.is_mixed ? upstream.rows : 0;
     if (sizes.width == 1) {
       tiles = plan_tiles<Real>(sizes, device,
-                               {sums_x ? 2 : 1, sizes.positions == 1 && !upstream.is_mixed, 2 * kWarp,
+                               {targets.x.data ? 2 : 1, sizes.positions == 1 && !upstream.is_mixed, 2 * kWarp,
                                 kTuning.tile_threads, outputs});
     }
     if (tiles.runs > 0) return;
     const Pass pass = upstream.is_mixed ? Pass::kLinearBackward : Pass::kBackward;
-    patches = PatchPlanner(problem, device, pass, outputs).plan();
+    patches = PatchPlanner(problem, device, pass, outputs).plan(targets.weights.data);
   }
 
   // How many additions each element of the gradient of `linear` gets. Each has a turn of its own.

@@ -7,10 +7,11 @@
 
 namespace sorus::hinge::gpu {
 
-// Nodes that take one load each. Slot 0 of a tree is empty, which starts its levels on cache lines.
+// Nodes that take one load each. Slot 0 of a tree is zero, which starts its levels on cache lines.
 template <class Real>
 struct PackedNodes {
-  using Packed = Node<Real, uint32_t>;
+  using Channel = std::conditional_t<sizeof(Real) == 8, uint64_t, uint32_t>;  // so that there is no padding
+  using Packed = Node<Real, Channel>;
 
   Packed* data;  // null if the nodes are not packed
   int64_t pitch;

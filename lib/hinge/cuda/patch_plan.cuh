@@ -40,7 +40,6 @@ struct PatchPlan {
   int64_t blocks;
   SheetLayout x;
   SheetLayout dx;  // it takes the place of x's
-  bool zeroes_dx;  // its own samples, to add to them in L2 and spare a sheet that would be nearly all zeros
   int shared_percent;
   bool packs;
   bool sorts;  // its walks by leaf
@@ -64,8 +63,9 @@ class PatchPlanner {
         outputs_(outputs),
         walks_(walks_of_patch()) {}
 
-  PatchPlan plan() const {
-    const bool sorts = should_sort();
+  // `adds_rows`: the kernel adds to the gradient of the weights.
+  PatchPlan plan(bool adds_rows = false) const {
+    const bool sorts = adds_rows && should_sort();
     const int widest = widest_column_bits(sorts ? kTreesPerThread : usual_trees());
     const int64_t preferred_bytes = smaller(sheet_room(), kTuning.sheet_bytes);
     PatchPlan plan = shaped(sorts ? widest : smaller(widest, floor_log2(preferred_bytes / column_bytes())));
@@ -75,9 +75,6 @@ class PatchPlanner {
     } else {
       plan = shaped(widest);
     }
-    plan.zeroes_dx = sizes_.positions == 1 && plan.groups == 1 &&
-                     sizes_.channels >= kTuning.sparse_channels_per_tree * sizes_.trees;
-    if (plan.zeroes_dx) plan.dx = {};
     plan.sorts = sorts && plan.trees * sizes_.leaves() <= kMostPatchWalks;  // each leaf needs a counter
     plan.shared_percent = plan.column_bits < 2 ? kTuning.thin_shared_percent : 0;
     plan.thread_bits = thread_bits(plan);
@@ -100,21 +97,21 @@ class PatchPlanner {
 
   int64_t walks_of_patch() const {
     const int64_t share = sizes_.walks() / (kTuning.patches_per_processor * device_.processors);
+    const int64_t most = sheet_room() < 0 ? kMostPatchWalks / 2 : kMostPatchWalks;  // float64 on a small card
     if (pass_ == Pass::kLinearForward) {
       const int64_t fewest = smaller(kTuning.fewest_mixed_products / sizes_.width / outputs_, sizes_.trees);
       const int64_t walks = round_up(std::max({share, fewest, int64_t{1}}), kTreesPerThread);
       // A patch's elements of y are numbered in 31 bits.
-      return std::min({walks, int64_t{kMostPatchWalks}, kMostRows / 2 / sizes_.width * kTreesPerThread});
+      return std::min({walks, most, kMostRows / 2 / sizes_.width * kTreesPerThread});
     }
     const int64_t fewest =
         std::clamp<int64_t>(kTuning.fewest_patch_outputs / larger<int64_t>(sizes_.width, 1), 1, 128);
-    return std::clamp<int64_t>(share, fewest, kMostPatchWalks);
+    return std::clamp<int64_t>(share, fewest, most);
   }
 
   bool should_sort() const {
     const bool is_image = sizes_.positions >= kTuning.positions_of_image;
-    return is_backward() && kTreesPerThread * sizes_.leaves() <= walks_ &&
-           sizes_.walks() >= kTuning.walks_to_sort &&
+    return kTreesPerThread * sizes_.leaves() <= walks_ && sizes_.walks() >= kTuning.walks_to_sort &&
            sizes_.width >= (is_image ? kTuning.image_width_to_sort : kTuning.table_width_to_sort);
   }
 

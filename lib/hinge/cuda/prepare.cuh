@@ -11,9 +11,11 @@ using cuda::item_stride;
 using cuda::kAllLanes;
 using cuda::kWarp;
 
-// By `threads` together, at least a warp, of which this is number `own`.
+// By the whole grid.
 template <class Real>
-__device__ __forceinline__ void zero(Real* data, int64_t count, int64_t own, int64_t threads) {
+__device__ __forceinline__ void zero(Real* data, int64_t count) {
+  const int64_t own = first_item();
+  const int64_t threads = item_stride();
   constexpr int kPerStore = sizeof(uint4) / sizeof(Real);
   const auto lead =
       smaller<int64_t>(-reinterpret_cast<uintptr_t>(data) % sizeof(uint4) / sizeof(Real), count);
@@ -45,7 +47,7 @@ struct Zeroing {
 
   __device__ void run() const {
 #pragma unroll
-    for (const Range& range : ranges) zero(range.data, range.count, first_item(), item_stride());
+    for (const Range& range : ranges) zero(range.data, range.count);
   }
 };
 
@@ -57,8 +59,9 @@ __global__ void pack_and_zero(Sizes sizes, StoredNodes<Real> stored, PackedNodes
   for (int64_t at = first_item(); at < count; at += item_stride()) {
     const Node<Real> node = stored[at];
     const int64_t tree = at / sizes.nodes;
-    *packed.of_tree(tree).address(at - tree * sizes.nodes) = {node.threshold,
-                                                              static_cast<uint32_t>(node.channel)};
+    auto* const slot = packed.of_tree(tree).address(at - tree * sizes.nodes);
+    *slot = {node.threshold, static_cast<uint32_t>(node.channel)};
+    if (at == tree * sizes.nodes) slot[-1] = {};
   }
   zeroing.run();
 }

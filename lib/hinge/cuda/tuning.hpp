@@ -27,7 +27,6 @@ struct Tuning {
   int64_t piece_vectors = 4096;  // that a warp writes at once
   int64_t sheet_bytes = 40 << 10;
   int64_t sorted_sheet_bytes = 24 << 10;
-  int64_t sparse_channels_per_tree = 8;
   // A walk whose patch has one or two columns misses L1 at every step, and L1's size bounds how many misses
   // are in flight: leaving it 30% of the room is 15% faster than the most blocks that fit.
   int thin_shared_percent = 70;
@@ -58,7 +57,7 @@ struct Tuning {
   int64_t recorded_walks = 36 << 20;
   int64_t ordered_samples_per_copy = 1024;
   int64_t ordered_warps = 8192;  // enough to fill the card
-  int64_t ordered_trees_per_copy = 128;
+  int64_t ordered_trees_per_copy = 512;
   int64_t ordered_few_samples = 128;
   int64_t ordered_bin_bytes = 8 << 10;  // that a warp keeps in shared memory
 };

@@ -1,5 +1,6 @@
-#include "hinge/operations.hpp"
+#include "hinge/inspect/operations.hpp"
 
+#include "hinge/checks.hpp"
 #include "hinge/inspect/inspection.hpp"
 
 namespace sorus::hinge::inspect {
@@ -25,29 +26,6 @@ void infer(const Arguments& arguments, SorusShape* outputs) {
     case Question::kLeafCounts:
       return set_shape(outputs[0], dtype_of<int64_t>(), {trees, {&leaves, 1}});
   }
-}
-
-template <class Real>
-Problem<Real> routing_of(const Context& context, int depth) {
-  const Tensor x = context.input(kX);
-  const Tensor thresholds = context.input(kThresholds);
-  const int64_t positions = product(x.shape().subspan(2));
-  Problem<Real> problem = {
-      .sizes = {.samples = x.shape()[0] * positions,
-                .positions = positions,
-                .channels = x.shape()[1],
-                .trees = thresholds.shape()[0],
-                .nodes = thresholds.shape()[1],
-                .width = 1,
-                .depth = depth},
-      .nodes = {thresholds.reals<Real>(), context.input(kOrdinals).indices(), x.shape()[1]},
-      .weights = {},
-      .faults = context.faults(),
-      .x = {x.reals<Real>(), x.strides()[1], {}}};
-  for (int axis = 0; axis < x.ndim(); ++axis) {
-    if (axis != 1) problem.x.samples.append({x.shape()[axis], {x.strides()[axis]}});
-  }
-  return problem;
 }
 
 template <class Real>

@@ -1,5 +1,6 @@
-#include "hinge/operations.hpp"
+#include "hinge/setup/operations.hpp"
 
+#include "hinge/checks.hpp"
 #include "hinge/setup/forest.hpp"
 
 namespace sorus::hinge::setup {
@@ -9,16 +10,6 @@ namespace {
 constexpr int kBareThresholds = 0;
 constexpr int kLabels = kOrdinals + 1;
 constexpr int kSeed = 0;
-
-template <class Kind>
-int checked_depth(const Tensor& thresholds) {
-  thresholds.require_shape(thresholds.ndim() == 2, "a tree axis and a node axis");
-  int depth = 1;
-  while (depth < kMaxDepth && Kind::nodes(depth) < thresholds.shape()[1]) ++depth;
-  thresholds.require_shape(Kind::nodes(depth) == thresholds.shape()[1], Kind::kNodesRule, " in each ",
-                           Kind::kName, ", for a depth from 1 to ", kMaxDepth);
-  return depth;
-}
 
 // The ordinals are the input after the thresholds.
 template <class Kind>

@@ -102,6 +102,7 @@ __global__ void __launch_bounds__(kThreads) mark_heads(const Runs runs) {
     const int64_t item = first + word * kWarp + lane;
     const int64_t at = smaller(item, runs.items - 1);
     is_head[word] = (item == 0) | ((item == at) & (keys[at] != keys[larger<int64_t>(at - 1, 0)]));
+    if (item > at && item < round_up(runs.items, 4)) runs.positions[item] = 0;  // they are loaded in fours
   }
   Heads own{};
   uint32_t count = 0;

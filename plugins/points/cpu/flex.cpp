@@ -82,7 +82,7 @@ class Tile {
     count_ = smaller<uint32_t>(kTileRows, pass_.links.rows - first_);
     pass_.source.template reals<Real>().with_type(
         [&](const auto* source) { vectorized([&] { gather(source); }); });
-    if (pass_.own) load(pass_.own, own_);
+    if (pass_.own) load_own();
     if (pass_.slopes) return add_slopes();
     if (pass_.after) write_results();
     if (gradient)
@@ -135,6 +135,13 @@ class Tile {
         tile[row * columns + channel] = Real(data[at]);
       });
     });
+  }
+
+  void load_own() const {
+    load(pass_.own, own_);
+    for (uint32_t row = 0; row < count_; ++row) {
+      if (!pass_.links.has_any(first_ + row)) std::fill_n(own_ + row * columns_, columns_, Real{});
+    }
   }
 
   void write_results() const {

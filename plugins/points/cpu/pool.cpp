@@ -147,7 +147,7 @@ void pool_forward(const Context& context) {
 }
 
 void pool_backward(const Context& context) {
-  if (!context.output(0) || context.output(0).shape()[1] == 0) return;
+  if (!pool::has_backward_work(context)) return;
   dispatch_computed(context.input(pool::kGrad), [&]<class Real>(Real) { scatter_all<Real>(context); });
 }
 

@@ -63,8 +63,11 @@ class PassBlock {
   __device__ Real* moments() const { return shared_memory<Real>(); }
 
   __device__ void load_own(Corner corner) const {
+    const auto has_links = [&](uint32_t row) {
+      return pass_.links.has_any(smaller(row, pass_.links.rows - 1));
+    };
     pass_.own.template reals<Real>().with_type(
-        [&](const auto* data) { load_tile(pass_.own, data, corner, own()); });
+        [&](const auto* data) { load_tile(pass_.own, data, corner, own(), has_links); });
   }
 
   template <Task kTask, int kAhead>

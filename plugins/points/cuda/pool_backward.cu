@@ -1,7 +1,7 @@
 // The gradient of flex pooling on the GPU: by atomic additions, or by a sort if it must be repeatable.
-#include "../grouping.hpp"
 #include "../pool.hpp"
 #include "backend.cuh"
+#include "primitives/cuda/segment_sum.cuh"
 
 namespace sorus::points::gpu {
 namespace {
@@ -48,9 +48,7 @@ void scatter_atomically(const Context& context, const pool::Backward<Real>& back
   const bool is_apart = result.dtype != dtype_of<Real>() || !result.is_compact();
   const Scratch<Real> apart(context, is_apart ? result.count() : 0);
   const Table sums = is_apart ? result.compact(apart.data(), dtype_of<Real>()) : result;
-  if (const size_t bytes = sums.count() * sizeof(Real)) {
-    cuda::check(cudaMemsetAsync(sums.data, 0, bytes, cuda::stream_of(context)), "clearing sums");
-  }
+  primitives::clear(primitives::Gpu{}, context, sums.data, sums.count() * sizeof(Real));
   const int64_t quads = backward.grad.rows() * divide_up(result.channels, kQuad);
   Loops::for_each(context, AddAtomically<Real>{quads, backward, sums});
   if (!is_apart) return;
@@ -58,78 +56,96 @@ void scatter_atomically(const Context& context, const pool::Backward<Real>& back
                result);
 }
 
-// Some planes, each a channel of a cloud. Their queries are items, and their points are groups.
+// Some planes, each a channel of a cloud. Their queries are items, and their points are cells.
 template <class Real>
 struct Planes {
   pool::Backward<Real> backward;
   int64_t first;
+  uint32_t count;
 
+  SORUS_INLINE uint32_t items() const { return count * backward.grad.points; }
+  SORUS_INLINE uint32_t cells() const { return count * backward.result.points; }
   __device__ uint32_t cloud(uint32_t plane) const { return (first + plane) / backward.grad.channels; }
   __device__ uint32_t channel(uint32_t plane) const { return (first + plane) % backward.grad.channels; }
+
+  __device__ pool::Contribution<Real> contribution(uint32_t item) const {
+    const uint32_t plane = item / backward.grad.points;
+    return backward.at(cloud(plane), channel(plane), item % backward.grad.points);
+  }
+
+  __device__ void store(uint32_t cell, Real sum) const {
+    const Table& result = backward.result;
+    const uint32_t plane = cell / result.points;
+    store_at(result.reals<Real>(), result.offset(cloud(plane), channel(plane), cell % result.points), sum);
+  }
 };
 
 template <class Real>
 struct KeyByWinner {
   int64_t count;
   Planes<Real> planes;
-  uint32_t groups;
-  uint32_t* keys;
+  primitives::KeyArray keys;
 
   __device__ void operator()(uint32_t item) const {
-    const uint32_t queries = planes.backward.grad.points;
-    const uint32_t plane = item / queries;
-    const uint32_t point =
-        planes.backward.at(planes.cloud(plane), planes.channel(plane), item % queries).point;
-    keys[item] = point == kNone ? groups : plane * planes.backward.result.points + point;
+    const uint32_t point = planes.contribution(item).point;
+    const uint32_t plane = item / planes.backward.grad.points;
+    keys.store(item, point == kNone ? planes.cells() : plane * planes.backward.result.points + point);
   }
 };
 
+// For the cells that win nothing.
 template <class Real>
-struct SumInOrder {
+struct ZeroCells {
   int64_t count;
   Planes<Real> planes;
-  const uint32_t* starts;
-  const uint32_t* order;
 
-  __device__ void operator()(uint32_t group) const {
-    const Table& result = planes.backward.result;
-    const uint32_t plane = group / result.points;
-    const uint32_t cloud = planes.cloud(plane);
-    const uint32_t channel = planes.channel(plane);
-    Real sum = 0;
-    for (uint32_t i = starts[group]; i < starts[group + 1]; ++i) {
-      sum += planes.backward.at(cloud, channel, order[i] - plane * planes.backward.grad.points).value;
-    }
-    store_at(result.reals<Real>(), result.offset(cloud, channel, group % result.points), sum);
+  __device__ void operator()(uint32_t cell) const { planes.store(cell, 0); }
+};
+
+// The rows of a segment sum.
+template <class Real>
+struct Contributions {
+  using Element = Real;
+  static constexpr int64_t width = 1;
+
+  Planes<Real> planes;
+  primitives::KeyArray keys;
+
+  template <int kCount>
+  __device__ primitives::Vector<Real, kCount> read(primitives::Position item, int64_t /*column*/) const {
+    return {planes.contribution(item).value};
+  }
+
+  template <int kCount>
+  __device__ void write(int64_t /*run*/, int64_t item, int64_t /*column*/,
+                        primitives::Sums<Real, kCount> sums) const {
+    const auto cell = static_cast<uint32_t>(keys[item]);
+    if (cell < planes.cells()) planes.store(cell, Real(sums.at[0]));
   }
 };
 
 template <class Real>
-void gather_in_order(const Context& context, const pool::Backward<Real>& backward) {
+void sum_in_order(const Context& context, const pool::Backward<Real>& backward) {
   constexpr int64_t kItemsAtOnce = 1 << 23;
-  const int64_t planes = int64_t{backward.grad.clouds} * backward.grad.channels;
-  const int64_t longest = std::max({backward.grad.points, backward.result.points, 1U});
-  const int64_t step = divide_up(kItemsAtOnce, longest);
-  for (int64_t first = 0; first < planes; first += step) {
-    const auto count = static_cast<uint32_t>(smaller(step, planes - first));
-    const uint32_t items = count * backward.grad.points;
-    const uint32_t groups = count * backward.result.points;
-    const Grouping<Loops> grouping(context, items, groups);
-    Loops::for_each(context, KeyByWinner<Real>{items, {backward, first}, groups, grouping.keys()});
-    grouping.sort(context);
-    Loops::for_each(context, grouping.find_starts());
-    Loops::for_each(context,
-                    SumInOrder<Real>{groups, {backward, first}, grouping.starts(), grouping.order()});
+  const int64_t count = int64_t{backward.grad.clouds} * backward.grad.channels;
+  const int64_t step = divide_up(kItemsAtOnce, larger(backward.grad.points, backward.result.points));
+  for (int64_t first = 0; first < count; first += step) {
+    const Planes<Real> planes = {backward, first, static_cast<uint32_t>(smaller(step, count - first))};
+    primitives::Grouping grouping(context, planes.items(), planes.cells());
+    Loops::for_each(context, KeyByWinner<Real>{planes.items(), planes, grouping.keys()},
+                    ZeroCells<Real>{planes.cells(), planes});
+    const primitives::Runs& runs = grouping.find_runs(primitives::Gpu{});
+    primitives::segment_sum<1>(primitives::Gpu{}, context, runs, Contributions<Real>{planes, runs.keys});
   }
 }
 
 }  // namespace
 
 void pool_backward(const Context& context) {
-  if (!context.output(0)) return;
+  if (!pool::has_backward_work(context)) return;
   dispatch_computed(context.input(pool::kGrad), [&]<class Real>(Real) {
     const pool::Backward<Real> backward(context);
-    context.flag(pool::kDeterministic) ? gather_in_order(context, backward)
+    context.flag(pool::kDeterministic) ? sum_in_order(context, backward)
                                        : scatter_atomically(context, backward);
   });
 }

@@ -55,13 +55,18 @@ __device__ __forceinline__ void visit_tile(const Table& table, Corner corner, co
   }
 }
 
-// What lies outside the table becomes zero. All the loads are under way before the first is used.
-template <class Held, class Stored>
+struct EveryRow {
+  __device__ bool operator()(uint32_t /*row*/) const { return true; }
+};
+
+// What lies outside the table, or in a row that is not wanted, becomes zero. All the loads are under way
+// before the first is used.
+template <class Held, class Stored, class IsWanted = EveryRow>
 __device__ __forceinline__ void load_tile(const Table& table, const Stored* data, Corner corner,
-                                          Tile<Held>& tile) {
+                                          Tile<Held>& tile, IsWanted is_wanted = {}) {
   Stored loaded[kTileItems];
-  visit_tile(table, corner, [&](int item, int, int, int64_t at, bool is_inside) {
-    loaded[item] = is_inside ? data[at] : Stored{};
+  visit_tile(table, corner, [&](int item, int row, int, int64_t at, bool is_inside) {
+    loaded[item] = is_inside & is_wanted(corner.row + row) ? data[at] : Stored{};
   });
   visit_tile(table, corner,
              [&](int item, int row, int channel, int64_t, bool) { tile[channel][row] = Held(loaded[item]); });

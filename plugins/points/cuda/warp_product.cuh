@@ -65,12 +65,11 @@ struct Step<float> {
     uint32_t high[kCount];
     uint32_t low[kCount];
 
-    // A short number has 16 bits and so no low part. Rounding could turn its NaN into 0.
-    __device__ explicit Split(const float (&values)[kCount], bool is_short = false) {
-      const uint32_t rounding = is_short ? 0 : 0x1000;
+    // The factor adds about half a last place, so the cut rounds; unlike a carry, it never makes infinity.
+    __device__ explicit Split(const float (&values)[kCount]) {
 #pragma unroll
       for (int i = 0; i < kCount; ++i) {
-        high[i] = (__float_as_uint(values[i]) + rounding) & 0xffffe000;
+        high[i] = __float_as_uint(__fmul_rz(values[i], 1 + 0x1.8p-12F)) & 0xffffe000;
         low[i] = __float_as_uint(values[i] - __uint_as_float(high[i]));
       }
     }
@@ -92,9 +91,10 @@ struct Step<float> {
     return Split<4>({upper.of[0], lower.of[0], upper.of[1], lower.of[1]});
   }
 
+  // A short number has 16 bits, and so no low part.
   __device__ static void add(float (&sums)[kBlockSums], const Split<4>& a, Pair<float> right,
                              bool is_b_short) {
-    const Split<2> b(right.of, is_b_short);
+    const Split<2> b(right.of);
     float step[kBlockSums] = {};
     multiply_add(step, a.low, b.high);
     if (!is_b_short) multiply_add(step, a.high, b.low);

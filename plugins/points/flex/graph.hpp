@@ -1,7 +1,7 @@
 // The neighbourhoods as a list of links for each row of a result, so that every flex operation only gathers.
 #pragma once
 
-#include "../grouping.hpp"
+#include "../buckets.hpp"
 #include "../point_indices.hpp"
 
 namespace sorus::points::flex {
@@ -19,7 +19,7 @@ struct alignas(16) Link {
 
 template <class Real>
 struct alignas(16) Place {
-  Real along[kLinkAxes];
+  Real along[kLinkAxes + 1];  // the last is zero, and fills the access
 };
 
 // What the rows of the result are, and which rows they gather.
@@ -34,6 +34,8 @@ struct Links {
   // The row of each `span` links, or null if all rows have as many.
   const uint32_t* rows_of_spans;
   uint32_t span;
+
+  SORUS_INLINE bool has_any(uint32_t row) const { return starts[row] != starts[row + 1]; }
 };
 
 // One entry of `neighbors`.
@@ -77,7 +79,7 @@ struct FindPlaces {
 
   SORUS_INLINE void operator()(int64_t row) const {
     const int64_t first = positions.row_offset(static_cast<uint32_t>(row));
-    Place<Real> place;
+    Place<Real> place = {};
     SORUS_UNROLL
     for (uint32_t axis = 0; axis < kLinkAxes; ++axis) {
       place.along[axis] =
@@ -142,7 +144,7 @@ class Graph {
         flow_(flow),
         positions_(context.input(kPositions)),
         neighbors_(context, kNeighbors, positions_.points),
-        grouping_(context, is_sorted() ? static_cast<uint32_t>(keys_into(nullptr).count) : 0, rows()),
+        buckets_(context, is_sorted() ? static_cast<uint32_t>(keys_into(nullptr).count) : 0, rows()),
         scratch_(context, link_count() + positions_.rows()) {}
 
   uint32_t rows() const { return is_sorted() ? positions_.rows() : neighbors_.table.rows(); }
@@ -152,24 +154,24 @@ class Graph {
     static_assert(sizeof(Place<Real>) == sizeof(Link<Real>));
     auto* const places = reinterpret_cast<Place<Real>*>(scratch_.data() + link_count());
     const FindPlaces<Real> find_places = {positions_.rows(), positions_.slice(first_axis, kLinkAxes), places};
-    const FindLinks<Real> find_links = {link_count(),      neighbors_, flow_,
-                                        grouping_.order(), places,     scratch_.data()};
+    const FindLinks<Real> find_links = {link_count(),     neighbors_, flow_,
+                                        buckets_.order(), places,     scratch_.data()};
     const uint32_t span = flow_ == Flow::kNeighborsToCentre ? neighbors_.slots() : 1;
     if (is_sorted() && first_axis == 0) {
-      Backend::for_each(context_, find_places, keys_into(grouping_.keys()));
-      grouping_.sort(context_);
-      Backend::for_each(context_, grouping_.find_starts(span), find_links);
+      Backend::for_each(context_, find_places, keys_into(buckets_.keys()));
+      buckets_.sort(context_);
+      Backend::for_each(context_, buckets_.find_starts(span), find_links);
     } else {
       const int64_t starts = is_sorted() ? 0 : int64_t{rows()} + 1;
       Backend::for_each(context_, find_places,
-                        SpaceStartsEvenly{starts, neighbors_.slots(), grouping_.starts()});
+                        SpaceStartsEvenly{starts, neighbors_.slots(), buckets_.starts()});
       Backend::for_each(context_, find_links);
     }
     return {rows(),
             static_cast<uint32_t>(link_count()),
             scratch_.data(),
-            grouping_.starts(),
-            is_sorted() ? grouping_.keys() : nullptr,
+            buckets_.starts(),
+            is_sorted() ? buckets_.keys() : nullptr,
             span};
   }
 
@@ -184,7 +186,7 @@ class Graph {
   Flow flow_;
   Table positions_;
   PointIndices neighbors_;
-  Grouping<Backend> grouping_;
+  Buckets<Backend> buckets_;
   Scratch<Link<Real>> scratch_;
 };
 

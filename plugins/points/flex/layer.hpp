@@ -140,7 +140,7 @@ class Layer {
     if (!is_conv_) return Backend::for_each(context_, job);
     const PointIndices neighbors(context_, kNeighbors, job.gradient.points);
     FindKeys keys = find_keys(neighbors, true, nullptr);
-    const Grouping<Backend> by_centre(context_, static_cast<uint32_t>(keys.count), job.gradient.rows());
+    const Buckets<Backend> by_centre(context_, static_cast<uint32_t>(keys.count), job.gradient.rows());
     keys.keys = by_centre.keys();
     Backend::for_each(context_, keys);
     by_centre.sort(context_);

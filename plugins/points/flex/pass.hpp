@@ -75,6 +75,7 @@ struct Pass {
   Table after;
 
   // The gradients pair a row's moments with its own row of this table, which has a channel for each output.
+  // A row without links takes no part, whatever it holds there.
   Table own;
   // If given, set to the sum over all rows of moments x own.
   Weights<Real> gradient;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../table.hpp"
+#include "primitives/merge_path.hpp"
 #include "tree.hpp"
 
 namespace sorus::points::knn {
@@ -51,11 +52,8 @@ struct Search {
     if (is_self) return place / kFan;
     if (!point_keys || !query_keys) return 0;
     const uint64_t key = query_keys[cloud * given_queries.table.points + place];
-    uint32_t leaf = 0;
-    for (uint32_t left = tree.leaves.per_cloud; left > 1; left -= left / 2) {
-      leaf += point_keys[cloud * points + (leaf + left / 2) * kFan] < key ? left / 2 : 0;
-    }
-    return leaf;
+    const auto starts_earlier = [&](uint32_t leaf) { return point_keys[cloud * points + leaf * kFan] < key; };
+    return primitives::partition_point(1U, tree.leaves.per_cloud, starts_earlier) - 1;
   }
 
   // Writes all k results of a query, given those that the search found.

@@ -4,6 +4,7 @@
 
 #include <bit>
 
+#include "primitives/merge_path.hpp"
 #include "primitives/row_sort.hpp"
 
 namespace sorus::points {
@@ -17,20 +18,16 @@ struct FindStarts {
   uint32_t* starts;
 
   SORUS_INLINE void operator()(int64_t group) const {
-    uint32_t first = 0;
-    for (uint32_t left = items; left > 0; left /= 2) {
-      const uint32_t half = left - left / 2;
-      first += sorted_keys[first + half - 1] < group ? half : 0;
-    }
-    starts[group] = first * span;
+    const auto is_earlier = [&](uint32_t item) { return sorted_keys[item] < group; };
+    starts[group] = primitives::partition_point(0U, items, is_earlier) * span;
   }
 };
 
 // Fill in keys(), sort, and run find_starts(). An item whose key is `groups` belongs to none.
 template <class Backend>
-class Grouping {
+class Buckets {
  public:
-  Grouping(const Context& context, uint32_t items, uint32_t groups)
+  Buckets(const Context& context, uint32_t items, uint32_t groups)
       : items_(items), groups_(groups), scratch_(context, 2 * int64_t{items} + groups + 1) {}
 
   uint32_t* keys() const { return scratch_.data(); }
