@@ -4,6 +4,7 @@ torchrun --standalone --nproc-per-node=2 examples/python/distributed.py [--spars
 """
 
 import argparse
+import gc
 import os
 
 import torch
@@ -23,6 +24,34 @@ def draw(count: int, device: torch.device) -> tuple[Tensor, Tensor]:
     return points, (points.norm(dim=1) / 0.8).long().clamp(max=CLASSES - 1)
 
 
+def train(steps: int, sparse: bool, device: torch.device) -> None:
+    # Each rank draws its own batches. Its first model is replaced by rank 0's, the ordinals included.
+    torch.manual_seed(dist.get_rank())
+    forest = RandomHingeForest(CHANNELS, TREES, DEPTH, CLASSES, reduce="sum", sparse=sparse)
+    projection = nn.Linear(2, CHANNELS)
+    model = DistributedDataParallel(nn.Sequential(projection, forest).to(device))
+
+    forest_optimizer = torch.optim.SparseAdam if sparse else torch.optim.Adam
+    optimizers = [
+        torch.optim.Adam(projection.parameters(), LEARNING_RATE),
+        forest_optimizer(forest.parameters(), LEARNING_RATE),
+    ]
+    for _ in range(steps):
+        points, rings = draw(BATCH, device)
+        model.zero_grad()
+        nn.functional.cross_entropy(model(points), rings).backward()
+        for optimizer in optimizers:
+            optimizer.step()
+
+    points, rings = draw(4096, device)
+    with torch.no_grad():
+        accuracy = (model(points).argmax(1) == rings).float().mean()
+    dist.all_reduce(accuracy)
+    if dist.get_rank() == 0:
+        ranks = dist.get_world_size()
+        print(f"Accuracy {accuracy / ranks:.1%} with {ranks} ranks on {dist.get_backend()}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sparse", action="store_true", help="send only the cells that a batch touched")
@@ -40,31 +69,9 @@ def main() -> None:
         torch.cuda.set_device(device)
     # NCCL cannot reduce sparse tensors.
     dist.init_process_group("nccl" if options.device == "cuda" and not options.sparse else "gloo")
-    # Each rank draws its own batches. Its first model is replaced by rank 0's, the ordinals included.
-    torch.manual_seed(dist.get_rank())
-    forest = RandomHingeForest(CHANNELS, TREES, DEPTH, CLASSES, reduce="sum", sparse=options.sparse)
-    projection = nn.Linear(2, CHANNELS)
-    model = DistributedDataParallel(nn.Sequential(projection, forest).to(device))
-
-    forest_optimizer = torch.optim.SparseAdam if options.sparse else torch.optim.Adam
-    optimizers = [
-        torch.optim.Adam(projection.parameters(), LEARNING_RATE),
-        forest_optimizer(forest.parameters(), LEARNING_RATE),
-    ]
-    for _ in range(options.steps):
-        points, rings = draw(BATCH, device)
-        model.zero_grad()
-        nn.functional.cross_entropy(model(points), rings).backward()
-        for optimizer in optimizers:
-            optimizer.step()
-
-    points, rings = draw(4096, device)
-    with torch.no_grad():
-        accuracy = (model(points).argmax(1) == rings).float().mean()
-    dist.all_reduce(accuracy)
-    if dist.get_rank() == 0:
-        ranks = dist.get_world_size()
-        print(f"Accuracy {accuracy / ranks:.1%} with {ranks} ranks on {dist.get_backend()}")
+    train(options.steps, options.sparse, device)
+    # The model must be gone by now: PyTorch can deadlock if it is what frees a gloo group.
+    gc.collect()
     dist.destroy_process_group()
 
 

@@ -65,7 +65,7 @@ class Temporary final : public Destination {
 
   Target open(const Tally& tally, int64_t bound) override {
     scratch_.emplace(context_, like_, bound, type_.bytes());
-    SimpleSteps<Device>::write_count(context_, tally, bound, nullptr, scratch_->count);
+    SimpleSteps<Device>::write_count(context_, &tally, bound, nullptr, scratch_->count);
     return scratch_->target;
   }
 
@@ -98,23 +98,39 @@ class Outputs final : public Destination {
   }
 
   Target open(const Tally& tally, int64_t bound) override {
-    if (const Tensor count = context_.output(first_ + 2)) {
-      SimpleSteps<Device>::write_count(context_, tally, bound, spoiled_, count.data<int64_t>());
-    }
+    write_count(&tally, bound);
     if (is_exact()) {
       context_.settle();
       bound = smaller(bound, tally.settled_total());
-      for (const int output : {first_, first_ + 1}) {
-        if (context_.is_unsized(output)) context_.allocate_output(output, bound);
-      }
     }
+    allocate(bound);
     const Tensor values = context_.output(first_ + 1);
     void* const rows =
         values ? values.data() : unwanted_values_.emplace(context_, bound * type_.bytes()).data();
     return target_of(context_, context_.output(first_), rows, bound);
   }
 
+  // For a result that has all of an operand's rows, in their order. It leaves the indices, and does not wait.
+  Target open_with_rows(const void* rows, int64_t count) {
+    write_count(nullptr, count);
+    allocate(count);
+    if (const Tensor values = context_.output(first_ + 1))
+      SimpleSteps<Device>::copy(context_, values.data(), rows, count * type_.bytes());
+    return target_of(context_, context_.output(first_), nullptr, count);
+  }
+
  private:
+  void write_count(const Tally* tally, int64_t bound) const {
+    if (const Tensor count = context_.output(first_ + 2))
+      SimpleSteps<Device>::write_count(context_, tally, bound, spoiled_, count.data<int64_t>());
+  }
+
+  void allocate(int64_t count) const {
+    for (const int output : {first_, first_ + 1}) {
+      if (context_.is_unsized(output)) context_.allocate_output(output, count);
+    }
+  }
+
   const Context& context_;
   int first_;
   RowType type_;

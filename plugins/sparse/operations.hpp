@@ -175,12 +175,24 @@ struct ToCsr {
     const Operand a = read_operand(context, 0, kShape);
     const Algebra<Device> algebra(context, a.type, context.needs(3));
     const bool by_columns = context.integer(kTargetLayout) == kCsc;
+    if (a.coo.coalesced && !by_columns) return compress_in_order(context, algebra, a);
     const Coo matrix = by_columns ? a.coo.transposed() : a.coo;
     CompressedOutputs<Device> outputs(context, matrix, a.type, algebra.faults());
     if (by_columns) require_sortable(context.input(0));
-    if (by_columns && a.coo.coalesced) algebra.check(a.coo);
+    if (a.coo.coalesced) algebra.check(a.coo);
     algebra.coalesce(matrix, outputs);
     outputs.compress();
+  }
+
+  template <class Device>
+  static void compress_in_order(const Context& context, const Algebra<Device>& algebra, const Operand& a) {
+    Outputs<Device> outputs(context, 1, a.type, algebra.faults());
+    const bool is_exact = outputs.is_exact();
+    algebra.check(a.coo);
+    const Target target = outputs.open_with_rows(a.coo.values, a.coo.capacity);
+    SimpleSteps<Device>::compress(context, a.coo, primitives::index_output(context.output(0)),
+                                  target.indices);
+    if (is_exact) context.settle();  // as every exact result does
   }
 };
 
@@ -202,6 +214,8 @@ struct FromCsr {
     Outputs<Device> outputs(context, 0, type, algebra.faults());
     // A call that may wait can learn that there is nothing to sort.
     const bool is_sorted = algebra.validate(matrix, outputs.is_exact() && !matrix.by_columns);
+    if (is_sorted)
+      return SimpleSteps<Device>::expand(context, matrix, outputs.open_with_rows(values.data(), matrix.nnz));
 
     Coo like{};
     like.cells = {2, static_cast<uint64_t>(matrix.rows) * matrix.columns, {matrix.rows, matrix.columns}};
@@ -210,7 +224,7 @@ struct FromCsr {
     SimpleSteps<Device>::expand(context, matrix, expanded.target);
     expanded.coo.values = values.data();
     expanded.coo.count = nullptr;
-    expanded.coo.coalesced = is_sorted;
+    expanded.coo.coalesced = false;
     algebra.coalesce(matrix.by_columns ? expanded.coo.transposed() : expanded.coo, outputs);
   }
 };

@@ -11,12 +11,13 @@ inline constexpr bool kIsCpu = std::is_same_v<Device, Cpu>;
 
 struct WriteCount {
   Tally tally;
+  bool is_full;
   int64_t capacity;
   const int32_t* spoiled;
   int64_t* count;
 
   SORUS_INLINE void operator()(int64_t /*item*/) const {
-    *count = spoiled && *spoiled ? -1 : smaller(tally.total(), capacity);
+    *count = spoiled && *spoiled ? -1 : is_full ? capacity : smaller(tally.total(), capacity);
   }
 };
 
@@ -176,9 +177,15 @@ void SimpleSteps<Device>::clear(const Context& context, void* data, int64_t byte
 }
 
 template <class Device>
-void SimpleSteps<Device>::write_count(const Context& context, const Tally& tally, int64_t capacity,
+void SimpleSteps<Device>::copy(const Context& context, void* to, const void* from, int64_t bytes) {
+  primitives::copy(Device{}, context, to, from, bytes);
+}
+
+template <class Device>
+void SimpleSteps<Device>::write_count(const Context& context, const Tally* tally, int64_t capacity,
                                       const int32_t* spoiled, int64_t* count) {
-  for_each(Device{}, context, 1, simple::WriteCount{tally, capacity, spoiled, count});
+  for_each(Device{}, context, 1,
+           simple::WriteCount{tally ? *tally : Tally{}, !tally, capacity, spoiled, count});
 }
 
 template <class Device>

@@ -39,8 +39,9 @@ struct Steps {
 template <class Device>
 struct SimpleSteps {
   static void clear(const Context&, void* data, int64_t bytes);
-  // -1 if `spoiled` is given and set.
-  static void write_count(const Context&, const Tally&, int64_t capacity, const int32_t* spoiled,
+  static void copy(const Context&, void* to, const void* from, int64_t bytes);
+  // The tally's total, or all of `capacity` if there is no tally; -1 if `spoiled` is given and set.
+  static void write_count(const Context&, const Tally*, int64_t capacity, const int32_t* spoiled,
                           int64_t* count);
   static void write_run_indices(const Context&, const Runs&, const Cells&, const Target&);
   static void mark_nonzero(const Context&, const Coo&, RowType, uint8_t* marks);

@@ -97,7 +97,7 @@ def measure(name: str, options: argparse.Namespace, julia: Julia | None) -> Row:
     out = case.inputs[0] if case.in_place else None
     call = partial(sorus.call, operation, *case.inputs, out=out, deferred=True, **case.options)
 
-    expected = case.peer and case.peer(*map(widened, case.inputs))
+    expected = case.peer and case.expected(*case.peer(*map(widened, case.inputs)))
     returned = call()
     results = [each for each in (returned if isinstance(returned, tuple) else [returned]) if each is not None]
     is_wrong = expected is not None and not agrees(case.comparable(*results), expected)

@@ -86,7 +86,7 @@ TEST_CASE("a call that finds the pool busy runs on its own thread") {
   CHECK(workers_of_loop(3) == Values{0, 1, 2});
 }
 
-TEST_CASE("a forked child has a pool of its own") {
+TEST_CASE("a forked child has a pool of its own" * doctest::skip(kHasThreadSanitizer)) {
   const ThreadCount threads(3);
   const auto use_pool = [] { return static_cast<int>(workers_of_loop(3).size()); };
   CHECK(use_pool() == 3);
@@ -95,7 +95,8 @@ TEST_CASE("a forked child has a pool of its own") {
   CHECK(in_child(use_pool) == "exit 3");
 }
 
-TEST_CASE("a fork while other threads look up and call leaves the child working") {
+TEST_CASE("a fork while other threads look up and call leaves the child working" *
+          doctest::skip(kHasThreadSanitizer)) {
   const ThreadCount threads(2);
   const std::jthread caller([](const std::stop_token& stop) {
     while (!stop.stop_requested()) workers_of_loop(1);

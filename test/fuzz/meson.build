@@ -7,6 +7,7 @@ build_target(
   target_type: is_fuzzing ? 'executable' : 'static_library',
   link_with: [examples, support],
   link_args: '-fsanitize=fuzzer',
+  link_depends: plugins,
   dependencies: test_dep,
   override_options: is_fuzzing ? quick_to_run : quick_to_build,
 )

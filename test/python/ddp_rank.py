@@ -1,5 +1,6 @@
 """One rank of test_distributed.py. Arguments: a folder that the ranks share, the rank and the device."""
 
+import gc
 import sys
 from pathlib import Path
 
@@ -36,4 +37,5 @@ if __name__ == "__main__":
     folder, rank, device = Path(sys.argv[1]), int(sys.argv[2]), sys.argv[3]
     dist.init_process_group("gloo", (folder / "store").as_uri(), rank=rank, world_size=RANKS)
     torch.save([trained(*each, device, rank) for each in CASES], folder / f"{rank}.pt")
+    gc.collect()  # PyTorch can deadlock if a model is what frees a gloo group.
     dist.destroy_process_group()

@@ -13,6 +13,12 @@ namespace sorus::primitives {
 using sorus::grain_for;
 using sorus::kElementsWorthThread;
 
+inline void copy(Cpu, const Context& context, void* to, const void* from, int64_t bytes) {
+  context.parallel_for(bytes, 16 * kElementsWorthThread, [&](int64_t begin, int64_t end, int /*worker*/) {
+    std::memcpy(static_cast<char*>(to) + begin, static_cast<const char*>(from) + begin, end - begin);
+  });
+}
+
 inline void clear(Cpu, const Context& context, void* data, int64_t bytes) {
   context.parallel_for(bytes, 16 * kElementsWorthThread, [&](int64_t begin, int64_t end, int /*worker*/) {
     std::memset(static_cast<char*>(data) + begin, 0, end - begin);

@@ -59,6 +59,11 @@ void dispatch_vectors(DLDataType dtype, bool allows_vectors, Visit&& visit) {
 
 }  // namespace gpu
 
+inline void copy(Gpu, const Context& context, void* to, const void* from, int64_t bytes) {
+  if (bytes == 0) return;
+  cuda::check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, cuda::stream_of(context)), "copying");
+}
+
 inline void clear(Gpu, const Context& context, void* data, int64_t bytes) {
   if (bytes > 0) cuda::check(cudaMemsetAsync(data, 0, bytes, cuda::stream_of(context)), "clearing memory");
 }

@@ -15,13 +15,14 @@ REALS = (torch.float32, torch.float32, torch.float64, torch.float16, torch.bfloa
 
 @dataclass
 class Case:
-    """`peer` takes the inputs. Its results are the expected ones too, after `comparable` has had ours."""
+    """`peer` takes the inputs. Its results, through `expected`, must be ours through `comparable`."""
 
     operation: str
     inputs: list[Tensor]
     peer: Function | None
     options: dict[str, Any] = field(default_factory=dict)
     comparable: Function = lambda *results: results
+    expected: Function = lambda *results: results
     in_place: bool = False  # the first output is the first input
 
 

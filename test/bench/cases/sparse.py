@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -96,13 +96,19 @@ def binary(draw: Draw, operation: str) -> Case:
         a, b = (family.tensor(inputs[at], inputs[at + 1], coalesced).coalesce() for at in (0, 2))
         return parts(combine(a, b))
 
+    def nonzero(indices: Tensor, values: Tensor, *_count: Tensor) -> Sequence[Tensor]:
+        """On a GPU, PyTorch's product keeps a zero for each entry that has no match."""
+        kept = values.reshape(len(values), math.prod(family.dense)).any(1)
+        return indices[:, kept], values[kept]
+
     options = {
         "a_shape": family.shape,
         "a_coalesced": coalesced,
         "b_shape": family.shape,
         "b_coalesced": coalesced,
     }
-    return Case(operation, family.operand(coalesced) + family.operand(coalesced), peer, options)
+    case = Case(operation, family.operand(coalesced) + family.operand(coalesced), peer, options)
+    return case if combine is torch.add else replace(case, comparable=nonzero, expected=nonzero)
 
 
 def add_to(draw: Draw, operation: str) -> Case:
