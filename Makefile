@@ -43,8 +43,9 @@ sanitize: .tools/test/ready
 	$(call sanitized,thread) -Db_sanitize=thread -Dcpp_args=-g1
 	$(in_test) meson test -C build/thread $(SANITIZED_TESTS)
 
-# The linters' clang, with the system's C and C++ libraries.
-CLANG := $(LINT)/bin/clang-21 --no-default-config --gcc-toolchain=/usr --sysroot=/
+# The linters' clang, with the system's C library and GCC's C++ library.
+WITH_GCC = --no-default-config --sysroot=/ --gcc-install-dir=$(dir $(shell gcc -print-libgcc-file-name))
+CLANG = $(LINT)/bin/clang-22 $(WITH_GCC) -Qunused-arguments
 FUZZ_SECONDS ?= 1200
 
 fuzz: .tools/test/ready .tools/lint/ready
@@ -78,7 +79,7 @@ clean:
 .tools/demo/ready:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10) and "The demo needs Python 3.10 or later.")'
 	$(PYTHON) -m venv "$(DEMO)"
-	"$(DEMO)/bin/pip" install --quiet 'meson>=1.4' ninja 'apache-tvm-ffi>=0.1.9' numpy scikit-learn
+	"$(DEMO)/bin/pip" install --quiet 'meson>=1.12' ninja 'apache-tvm-ffi>=0.1.16' numpy scikit-learn
 	touch $@
 
 .tools/test/ready: environment.yml

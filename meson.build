@@ -3,17 +3,21 @@ project(
   'c',
   'cpp',
   version: '0.1.0',
-  meson_version: '>=1.4',
+  meson_version: '>=1.12',
   default_options: [
     'buildtype=release',
     'b_ndebug=if-release',
-    'c_std=c11',
-    'cpp_std=c++20',
-    'cuda_std=c++20',
+    'c_std=c23',
+    'cpp_std=c++23',
+    'cuda_std=c++20', # nvcc's newest, so the headers that it reads keep to it
     'libdir=lib',
     'warning_level=2',
   ],
 )
+
+cpp = meson.get_compiler('cpp')
+oldest = {'gcc': '16', 'clang': '22'}.get(cpp.get_id(), '0')
+assert(cpp.version().version_compare('>=' + oldest), 'Sorus needs GCC 16 or Clang 22, or later.')
 
 header_dir = get_option('includedir')
 if get_option('python')
@@ -63,6 +67,7 @@ foreach name, sources : plugin_sources
     dependencies: [sdk_dep, cuda_dep],
     link_with: [name in ['tree', 'fern'] ? hinge_tools : [], name in plugins_with_primitives ? primitives : []],
     link_args: plugin_link_args,
+    link_language: 'cpp', # nvcc's host compiler may have an older C++ library
     gnu_symbol_visibility: 'inlineshidden',
     install: true,
   )

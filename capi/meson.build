@@ -1,5 +1,3 @@
-cpp = meson.get_compiler('cpp')
-
 # Packages misreport DLPack's version, so the header itself is asked.
 dlpack_probe = '''
 #include <dlpack/dlpack.h>

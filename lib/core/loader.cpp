@@ -60,8 +60,9 @@ void check_operation(const SorusOperation* operation) {
          " each of inputs, outputs and options, all with names");
   }
   for (const SorusOption& option : std::span(operation->options, operation->option_count)) {
-    const bool has_choices = option.choice_count > 0 && option.choices &&
-                             std::count(option.choices, option.choices + option.choice_count, nullptr) == 0;
+    const bool has_choices =
+        option.choice_count > 0 && option.choices &&
+        !std::ranges::contains(option.choices, option.choices + option.choice_count, nullptr);
     if (option.kind < SORUS_OPTION_BOOL || option.kind > SORUS_OPTION_INTS ||
         (option.kind == SORUS_OPTION_CHOICE && !has_choices)) {
       fail(SORUS_ERROR_PLUGIN, operation->name, "'s option ", option.name,
@@ -71,7 +72,7 @@ void check_operation(const SorusOperation* operation) {
   const SorusImplementation* code = operation->implementation;
   if (!code || code->size < offsetof(SorusImplementation, describe) || !code->infer ||
       operation->device_count < 1 || !operation->device_types || !code->kernels ||
-      std::count(code->kernels, code->kernels + operation->device_count, nullptr) > 0) {
+      std::ranges::contains(code->kernels, code->kernels + operation->device_count, nullptr)) {
     fail(SORUS_ERROR_PLUGIN, operation->name, " lacks its shape function or a kernel");
   }
 }

@@ -107,7 +107,7 @@ void fill(Example& example, Dice& dice) {
     }
     const Shape& hints = complaint.numbers;
     int64_t limit = hints.empty() || dice.one_in(2) ? dice.among(lengths) : hints[0] - example.base();
-    if (complaint.expected.find(" from ") != std::string::npos && hints.size() >= 2) {
+    if (complaint.expected.contains(" from ") && hints.size() >= 2) {
       limit = hints[1] + 1 - example.base();
     } else {
       orders[complaint.input] = static_cast<Order>(dice.below(kOrders));

@@ -75,7 +75,8 @@ std::vector<const SorusOperation*> operations() {
   std::vector<const SorusOperation*> found;
   for (int32_t i = 0; const SorusOperation* operation = sorus_operation_at(i); ++i) {
     const auto runs_on = [&](int32_t type) {
-      return std::count(operation->device_types, operation->device_types + operation->device_count, type) > 0;
+      return std::ranges::contains(operation->device_types, operation->device_types + operation->device_count,
+                                   type);
     };
     if (runs_on(kDLCPU) && runs_on(device().device_type)) found.push_back(operation);
   }

@@ -89,7 +89,7 @@ class Search {
 
   void reshape(Shape& shape, const Complaint& complaint) {
     const Shape& hints = complaint.numbers;
-    if (complaint.list && complaint.expected.find("shape [") != std::string::npos) {
+    if (complaint.list && complaint.expected.contains("shape [")) {
       shape = *complaint.list;
     } else if (!hints.empty() && dice_.one_in(3)) {
       shape.resize(std::max(shape.size(), hints.size()));

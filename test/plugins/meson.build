@@ -14,6 +14,7 @@ fixture_plugins = [
     include_directories: lib_include,
     dependencies: [sdk_dep, cuda_dep],
     link_with: primitives,
+    link_language: 'cpp',
     link_args: plugin_link_args,
     gnu_symbol_visibility: 'inlineshidden',
     override_options: 'optimization=0',

@@ -11,7 +11,7 @@ bool operator==(const Outcome& outcome, const Outcome& other) {
 
 bool operator==(const Outcome& outcome, const Failure& failure) {
   const std::string message = outcome.message();
-  const auto is_said = [&](const std::string& phrase) { return message.find(phrase) != std::string::npos; };
+  const auto is_said = [&](const std::string& phrase) { return message.contains(phrase); };
   return outcome.code == failure.code && outcome.error.code == failure.code && !message.empty() &&
          std::all_of(failure.phrases.begin(), failure.phrases.end(), is_said);
 }

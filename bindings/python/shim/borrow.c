@@ -2,7 +2,7 @@
 #include "shim.h"
 
 Framework framework_from(PyObject* hooks) {
-  Framework framework = {hooks, NULL};
+  Framework framework = {hooks, nullptr};
   PyObject* capsule = hook(&framework, kExchangeApi);
   if (capsule && py.PyCapsule_IsValid(capsule, "dlpack_exchange_api")) {
     const DLPackExchangeAPI* api = py.PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
@@ -28,7 +28,7 @@ bool borrow_capsule(PyObject* capsule, Loan* loan) {
   }
   const DLManagedTensor* legacy = py.PyCapsule_GetPointer(capsule, LEGACY_CAPSULE);
   if (legacy) *use_storage(loan) = legacy->dl_tensor;
-  return legacy != NULL;
+  return legacy != nullptr;
 }
 
 static bool borrow_view(const DLPackExchangeAPI* api, PyObject* array, Loan* loan) {
@@ -46,7 +46,7 @@ static bool borrow_view(const DLPackExchangeAPI* api, PyObject* array, Loan* loa
 }
 
 bool borrow_array(const Framework* framework, PyObject* array, Loan* loan) {
-  loan->capsule = NULL;
+  loan->capsule = nullptr;
   if (framework->exchange) return borrow_view(framework->exchange, array, loan);
   PyObject* capsule = call_one(hook(framework, kExport), array);
   const bool borrowed = capsule && borrow_capsule(capsule, loan);
@@ -83,12 +83,12 @@ bool borrow_ordinary_array(const Framework* framework, PyObject* array, bool is_
 }
 
 bool find_current_stream(const Framework* framework, DLDevice device, void** stream) {
-  *stream = NULL;
+  *stream = nullptr;
   if (!is_gpu(device)) return true;
   if (framework->exchange)
     return framework->exchange->current_work_stream(kDLCUDA, device.device_id, stream) == 0;
   PyObject* id = py.PyLong_FromLongLong(device.device_id);
-  PyObject* handle = id ? call_one(hook(framework, kCurrentStream), id) : NULL;
+  PyObject* handle = id ? call_one(hook(framework, kCurrentStream), id) : nullptr;
   if (handle) *stream = py.PyLong_AsVoidPtr(handle);
   py.Py_DecRef(handle);
   py.Py_DecRef(id);

@@ -17,13 +17,13 @@ SORUS_EXPORT const char* sorus_python_start(void* handle) {
 // The builtin receives `self` with each call, so the shim keeps no Python object of its own.
 SORUS_EXPORT PyObject* sorus_python_builtin(const char* name, PyObject* self) {
   static PyMethodDef builtins[] = {
-      {"run", run, kFastCall, NULL},
-      {"run_exported", run_exported, kFastCall, NULL},
-      {"own", own, kFastCall, NULL},
-      {"share", share, kFastCall, NULL},
+      {"run", run, kFastCall, nullptr},
+      {"run_exported", run_exported, kFastCall, nullptr},
+      {"own", own, kFastCall, nullptr},
+      {"share", share, kFastCall, nullptr},
   };
   for (size_t i = 0; i < sizeof builtins / sizeof *builtins; ++i) {
-    if (strcmp(name, builtins[i].name) == 0) return py.PyCFunction_NewEx(&builtins[i], self, NULL);
+    if (strcmp(name, builtins[i].name) == 0) return py.PyCFunction_NewEx(&builtins[i], self, nullptr);
   }
   return raise_type_error("the shim has no builtin of this name");
 }

@@ -13,7 +13,7 @@ enum Argument { kOperation, kOptions, kNeeds, kDeferred, kOutputs, kFirstInput }
 enum Bound { kRaiseError, kHooksByType, kRunWithCare };
 
 // A CPU call on fewer elements than this is over sooner than another thread would hand the GIL back.
-enum { kElementsWorthReleasingGil = 2048 };
+constexpr int kElementsWorthReleasingGil = 2048;
 
 typedef struct Request {
   const SorusOperation* operation;
@@ -44,10 +44,10 @@ static ptrdiff_t bounded_length(PyObject* tuple, ptrdiff_t limit) {
 
 static bool open_request(Request* request, PyObject* const* arguments, ptrdiff_t count) {
   if (count < kFirstInput || count > kFirstInput + SORUS_MAX_ARGUMENTS) {
-    return raise_type_error("wrong number of arguments") != NULL;
+    return raise_type_error("wrong number of arguments") != nullptr;
   }
   request->operation = py.PyLong_AsVoidPtr(arguments[kOperation]);
-  if (!request->operation) return raise_type_error("expected the address of an operation") != NULL;
+  if (!request->operation) return raise_type_error("expected the address of an operation") != nullptr;
   const ptrdiff_t given = bounded_length(arguments[kOutputs], request->operation->output_count);
   if (given < 0) return false;
   request->arguments = arguments;
@@ -59,8 +59,8 @@ static bool open_request(Request* request, PyObject* const* arguments, ptrdiff_t
     PyObject* array = output < 0       ? arguments[kFirstInput + i]
                       : output < given ? py.PyTuple_GetItem(arguments[kOutputs], output)
                                        : py.none;
-    request->arrays[i] = array == py.none ? NULL : array;
-    request->tensors[i] = NULL;
+    request->arrays[i] = array == py.none ? nullptr : array;
+    request->tensors[i] = nullptr;
   }
   return true;
 }
@@ -123,11 +123,11 @@ static bool may_take_long(const Request* request) {
 
 static PyObject* raise_error(PyObject* bound, SorusError* error, PyObject* cause) {
   PyObject* address = py.PyLong_FromVoidPtr(error);
-  if (!address) return NULL;
+  if (!address) return nullptr;
   PyObject* const arguments[] = {address, cause ? cause : py.none};
   py.Py_DecRef(call_with(py.PyTuple_GetItem(bound, kRaiseError), arguments, 2));
   py.Py_DecRef(address);
-  return NULL;
+  return nullptr;
 }
 
 // Raises the fault that an earlier deferred call left on this stream, and finds the status for this call.
@@ -135,19 +135,20 @@ static bool prepare_status(PyObject* bound, const Request* request, Lane** lane,
   const int deferred = py.PyObject_IsTrue(request->arguments[kDeferred]);
   if (deferred < 0) return false;
   *lane = find_lane(request->device, request->stream);
-  SorusStatus* status = *lane ? (*lane)->status : NULL;
+  SorusStatus* status = *lane ? (*lane)->status : nullptr;
   SorusError error;
   if (status) {
-    if (library.status_poll(status, &error) != SORUS_OK) return raise_error(bound, &error, NULL) != NULL;
+    if (library.status_poll(status, &error) != SORUS_OK)
+      return raise_error(bound, &error, nullptr) != nullptr;
   } else if (deferred) {
     if (library.status_create(request->device, &status, &error) != SORUS_OK) {
-      return raise_error(bound, &error, NULL) != NULL;
+      return raise_error(bound, &error, nullptr) != nullptr;
     }
     if (!*lane) *lane = add_lane(request->device, request->stream);
-    if (!*lane) return py.PyErr_NoMemory() != NULL;
+    if (!*lane) return py.PyErr_NoMemory() != nullptr;
     (*lane)->status = status;
   }
-  call->status = deferred ? status : NULL;
+  call->status = deferred ? status : nullptr;
   return true;
 }
 
@@ -170,7 +171,7 @@ static bool mark_written(const Request* request, const SorusCall* call) {
 
 static PyObject* adopt(const Framework* framework, SorusTensor* tensor) {
   PyObject* owner = own_tensor(tensor);
-  PyObject* array = owner ? call_one(hook(framework, kAdopt), owner) : NULL;
+  PyObject* array = owner ? call_one(hook(framework, kAdopt), owner) : nullptr;
   py.Py_DecRef(owner);
   return array;
 }
@@ -179,7 +180,7 @@ static PyObject* collect_results(const Request* request, const SorusCall* call, 
   PyObject* results = py.PyTuple_New(call->output_count);
   for (int32_t i = 0; i < call->output_count; ++i) {
     PyObject* given = request->arrays[request->input_count + i];
-    SorusTensor* unowned = given || memory->arrays[i] ? NULL : call->outputs[i];
+    SorusTensor* unowned = given || memory->arrays[i] ? nullptr : call->outputs[i];
     if (!results) {
       if (unowned) unowned->deleter(unowned);
       continue;
@@ -192,7 +193,7 @@ static PyObject* collect_results(const Request* request, const SorusCall* call, 
       py.PyTuple_SetItem(results, i, result);
     } else {
       py.Py_DecRef(results);
-      results = NULL;
+      results = nullptr;
     }
   }
   return results;
@@ -209,10 +210,10 @@ static PyObject* execute(PyObject* bound, Request* request, bool takes_arrays) {
       .stream = request->stream,
   };
   Options options;
-  Lane* lane = NULL;
+  Lane* lane = nullptr;
   if (py.PyErr_Occurred() || !read_options(request, &options, &call) ||
       !prepare_status(bound, request, &lane, &call) || (takes_arrays && !mark_written(request, &call))) {
-    return NULL;
+    return nullptr;
   }
 
   Memory memory;
@@ -235,8 +236,8 @@ static PyObject* execute(PyObject* bound, Request* request, bool takes_arrays) {
 
 // Fails, perhaps with no exception, unless all the arrays are ordinary ones of one known framework.
 static bool borrow_arrays(Request* request, PyObject* hooks_by_type) {
-  request->framework.hooks = NULL;
-  const PyObject* previous_type = NULL;
+  request->framework.hooks = nullptr;
+  const PyObject* previous_type = nullptr;
   for (int32_t i = 0; i < request->array_count; ++i) {
     if (!request->arrays[i]) continue;
     PyObject* type = py.PyObject_Type(request->arrays[i]);
@@ -260,14 +261,14 @@ static bool borrow_arrays(Request* request, PyObject* hooks_by_type) {
 
 // The careful route meets any exception again, and knows which argument to blame.
 static PyObject* run_with_care(PyObject* bound, PyObject* const* arguments, ptrdiff_t count) {
-  if (py.PyErr_Occurred() && !py.PyErr_ExceptionMatches(*py.exception)) return NULL;
+  if (py.PyErr_Occurred() && !py.PyErr_ExceptionMatches(*py.exception)) return nullptr;
   py.PyErr_Clear();
   return call_with(py.PyTuple_GetItem(bound, kRunWithCare), arguments, (size_t)count);
 }
 
 PyObject* run(PyObject* self, PyObject* const* arguments, ptrdiff_t count) {
   Request request;
-  if (!open_request(&request, arguments, count)) return NULL;
+  if (!open_request(&request, arguments, count)) return nullptr;
   PyObject* results = borrow_arrays(&request, py.PyTuple_GetItem(self, kHooksByType))
                           ? execute(self, &request, true)
                           : run_with_care(self, arguments, count);
@@ -288,11 +289,11 @@ static bool borrow_capsules(Request* request) {
 
 PyObject* run_exported(PyObject* self, PyObject* const* arguments, ptrdiff_t count) {
   Request request;
-  if (!open_request(&request, arguments + 2, count - 2)) return NULL;
+  if (!open_request(&request, arguments + 2, count - 2)) return nullptr;
   request.framework = framework_from(arguments[0]);
   request.stream = py.PyLong_AsVoidPtr(arguments[1]);
   PyObject* results =
-      !py.PyErr_Occurred() && borrow_capsules(&request) ? execute(self, &request, false) : NULL;
+      !py.PyErr_Occurred() && borrow_capsules(&request) ? execute(self, &request, false) : nullptr;
   close_request(&request);
   return results;
 }

@@ -7,10 +7,10 @@ CPython py;
 bool find_symbol(void* library, const char* name, void* target) {
   void* address = dlsym(library, name);
   *(void**)target = address;
-  return address != NULL;
+  return address != nullptr;
 }
 
-const char* find_cpython(void) {
+const char* find_cpython() {
   const struct {
     const char* name;
     void* target;
@@ -22,9 +22,9 @@ const char* find_cpython(void) {
       {"PyExc_Exception", (void*)&py.exception},
       {"PyExc_TypeError", (void*)&py.type_error},
   };
-  void* process = dlopen(NULL, RTLD_NOW);
+  void* process = dlopen(nullptr, RTLD_NOW);
   for (size_t i = 0; i < sizeof symbols / sizeof *symbols; ++i) {
     if (!find_symbol(process, symbols[i].name, symbols[i].target)) return symbols[i].name;
   }
-  return NULL;
+  return nullptr;
 }

@@ -3,7 +3,6 @@
 #ifndef SORUS_PYTHON_CPYTHON_H
 #define SORUS_PYTHON_CPYTHON_H
 
-#include <stdbool.h>
 #include <stddef.h>
 
 typedef struct PyObject PyObject;
@@ -18,7 +17,7 @@ typedef struct PyMethodDef {
   const char* doc;
 } PyMethodDef;
 
-enum { kFastCall = 0x80 };
+constexpr int kFastCall = 0x80;
 
 #define CPYTHON_FUNCTIONS(X)                                                              \
   X(void, Py_IncRef, (PyObject*))                                                         \
@@ -66,7 +65,7 @@ typedef struct CPython {
 extern CPython py;
 
 // Fills in `py`. Returns the name of a symbol that is missing, or NULL.
-const char* find_cpython(void);
+const char* find_cpython();
 
 // Stores the address of `name` in the pointer at `target`. Returns whether there is one.
 bool find_symbol(void* library, const char* name, void* target);
@@ -77,7 +76,7 @@ static inline PyObject* retain(PyObject* object) {
 }
 
 static inline PyObject* call_with(PyObject* function, PyObject* const* arguments, size_t count) {
-  return py.PyObject_VectorcallDict(function, arguments, count, NULL);
+  return py.PyObject_VectorcallDict(function, arguments, count, nullptr);
 }
 
 static inline PyObject* call_one(PyObject* function, PyObject* argument) {
@@ -86,7 +85,7 @@ static inline PyObject* call_one(PyObject* function, PyObject* argument) {
 
 static inline PyObject* raise_type_error(const char* message) {
   py.PyErr_SetString(*py.type_error, message);
-  return NULL;
+  return nullptr;
 }
 
 #endif

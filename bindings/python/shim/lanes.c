@@ -8,11 +8,11 @@
 static _Atomic(Lane*) newest;
 
 // A forked child can reach neither the parent's GPUs nor the memory of their statuses.
-static void forget_lanes(void) { newest = NULL; }
+static void forget_lanes() { newest = nullptr; }
 
-__attribute__((constructor)) static void watch_forks(void) { pthread_atfork(NULL, NULL, forget_lanes); }
+__attribute__((constructor)) static void watch_forks() { pthread_atfork(nullptr, nullptr, forget_lanes); }
 
-SORUS_EXPORT const Lane* sorus_python_lanes(void) { return newest; }
+SORUS_EXPORT const Lane* sorus_python_lanes() { return newest; }
 
 Lane* find_lane(DLDevice device, void* stream) {
   Lane* lane = newest;
@@ -25,8 +25,8 @@ Lane* find_lane(DLDevice device, void* stream) {
 
 Lane* add_lane(DLDevice device, void* stream) {
   Lane* lane = malloc(sizeof *lane);
-  if (!lane) return NULL;
-  *lane = (Lane){newest, device, stream, NULL};
+  if (!lane) return nullptr;
+  *lane = (Lane){newest, device, stream, nullptr};
   while (!atomic_compare_exchange_weak(&newest, &lane->next, lane)) continue;
   return lane;
 }

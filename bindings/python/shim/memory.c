@@ -16,15 +16,14 @@ typedef struct Scratch {
   PyObject* array;
 } Scratch;
 
-static void park(void* unused) {
-  (void)unused;
+static void park(void* /*unused*/) {
   for (;;) pause();
 }
 
 // At exit Python ends a daemon thread that wants the GIL, and the library's frames cannot be unwound.
 static void take_gil(const Memory* memory) {
   if (!memory->suspended) return;
-  pthread_cleanup_push(park, NULL);
+  pthread_cleanup_push(park, nullptr);
   py.PyEval_RestoreThread(memory->suspended);
   pthread_cleanup_pop(0);
 }
@@ -35,9 +34,9 @@ static void give_gil(const Memory* memory) {
 
 // Puts the pending exception aside until the library has returned.
 static void keep_failure(Memory* memory) {
-  PyObject* type = NULL;
-  PyObject* value = NULL;
-  PyObject* traceback = NULL;
+  PyObject* type = nullptr;
+  PyObject* value = nullptr;
+  PyObject* traceback = nullptr;
   py.PyErr_Fetch(&type, &value, &traceback);
   py.PyErr_NormalizeException(&type, &value, &traceback);
   py.Py_DecRef(type);
@@ -48,7 +47,7 @@ static void keep_failure(Memory* memory) {
 
 // Allocators.__missing__ in _framework.py unpacks the key, and answers with a function and its arguments.
 static PyObject* new_array(const Framework* framework, const DLTensor* prototype) {
-  enum { kHead = 3 };
+  constexpr int kHead = 3;
   int64_t words[kHead + SORUS_MAX_AXES];
   words[0] = is_gpu(prototype->device) ? prototype->device.device_id : -1;
   words[1] = prototype->dtype.code;
@@ -56,13 +55,13 @@ static PyObject* new_array(const Framework* framework, const DLTensor* prototype
   for (int32_t axis = 0; axis < prototype->ndim; ++axis) words[kHead + axis] = prototype->shape[axis];
   PyObject* key =
       py.PyBytes_FromStringAndSize((const char*)words, (kHead + prototype->ndim) * (ptrdiff_t)sizeof *words);
-  if (!key) return NULL;
+  if (!key) return nullptr;
   PyObject* allocators = hook(framework, kAllocators);
   // Subscripting a subclass of dict goes through a method, so that is left to the first time.
   PyObject* known = py.PyDict_GetItem(allocators, key);
   PyObject* recipe = known ? retain(known) : py.PyObject_GetItem(allocators, key);
   PyObject* array =
-      recipe ? py.PyObject_CallObject(py.PyTuple_GetItem(recipe, 0), py.PyTuple_GetItem(recipe, 1)) : NULL;
+      recipe ? py.PyObject_CallObject(py.PyTuple_GetItem(recipe, 0), py.PyTuple_GetItem(recipe, 1)) : nullptr;
   py.Py_DecRef(recipe);
   py.Py_DecRef(key);
   return array;
@@ -80,13 +79,13 @@ static void ask_for_huge_pages(const DLTensor* tensor) {
 
 // On success the caller owns the array and the loan's capsule.
 static PyObject* new_borrowed_array(Memory* memory, const DLTensor* prototype, Loan* loan) {
-  loan->capsule = NULL;
+  loan->capsule = nullptr;
   PyObject* array = new_array(memory->framework, prototype);
   if (array && borrow_array(memory->framework, array, loan)) return array;
   keep_failure(memory);
   py.Py_DecRef(loan->capsule);
   py.Py_DecRef(array);
-  return NULL;
+  return nullptr;
 }
 
 static SorusTensor* allocate_output(void* context, int32_t index, const DLTensor* prototype) {
@@ -95,26 +94,25 @@ static SorusTensor* allocate_output(void* context, int32_t index, const DLTensor
   take_gil(memory);
   memory->arrays[index] = new_borrowed_array(memory, prototype, loan);
   give_gil(memory);
-  if (!memory->arrays[index]) return NULL;
+  if (!memory->arrays[index]) return nullptr;
   ask_for_huge_pages(&loan->tensor->dl_tensor);
   // With no deleter, so that a failing call leaves the array to close_memory.
   loan->storage = *loan->tensor;
-  loan->storage.deleter = NULL;
+  loan->storage.deleter = nullptr;
   return &loan->storage;
 }
 
 // The framework orders its memory on its current stream, which is the call's.
-static void* allocate_scratch(void* context, size_t bytes, DLDevice device, void* stream) {
-  (void)stream;
+static void* allocate_scratch(void* context, size_t bytes, DLDevice device, void* /*stream*/) {
   Memory* memory = context;
   int64_t length = bytes == 0 ? 1 : (int64_t)bytes;
-  Scratch* scratch = length > 0 ? malloc(sizeof *scratch) : NULL;
-  if (!scratch) return NULL;
+  Scratch* scratch = length > 0 ? malloc(sizeof *scratch) : nullptr;
+  if (!scratch) return nullptr;
   const DLTensor prototype = {.device = device, .ndim = 1, .dtype = {kDLUInt, 8, 1}, .shape = &length};
   Loan loan;
   take_gil(memory);
   PyObject* array = new_borrowed_array(memory, &prototype, &loan);
-  void* data = array ? (char*)loan.tensor->dl_tensor.data + loan.tensor->dl_tensor.byte_offset : NULL;
+  void* data = array ? (char*)loan.tensor->dl_tensor.data + loan.tensor->dl_tensor.byte_offset : nullptr;
   if (array) py.Py_DecRef(loan.capsule);
   give_gil(memory);
   *scratch = (Scratch){memory->scratch, data, array};
@@ -129,9 +127,7 @@ static void drop_scratch(Scratch** link) {
   free(scratch);
 }
 
-static void release_scratch(void* context, void* data, DLDevice device, void* stream) {
-  (void)device;
-  (void)stream;
+static void release_scratch(void* context, void* data, DLDevice /*device*/, void* /*stream*/) {
   Memory* memory = context;
   Scratch** link = &memory->scratch;
   while (*link && (*link)->data != data) link = &(*link)->next;
@@ -143,10 +139,10 @@ static void release_scratch(void* context, void* data, DLDevice device, void* st
 
 SorusAllocator open_memory(Memory* memory, const Framework* framework, DLDevice device) {
   memory->framework = framework;
-  memory->suspended = NULL;
-  memory->failure = NULL;
-  memory->scratch = NULL;
-  for (int i = 0; i < SORUS_MAX_ARGUMENTS; ++i) memory->arrays[i] = NULL;
+  memory->suspended = nullptr;
+  memory->failure = nullptr;
+  memory->scratch = nullptr;
+  for (int i = 0; i < SORUS_MAX_ARGUMENTS; ++i) memory->arrays[i] = nullptr;
   SorusAllocator allocator = {.size = sizeof allocator, .context = memory};
   if (hook(framework, kAllocators)) allocator.output = allocate_output;
   if (is_gpu(device) && py.PyObject_IsTrue(hook(framework, kLendsScratch))) {

@@ -53,20 +53,18 @@ PyObject* own_tensor(SorusTensor* tensor) {
 }
 
 // own(address of a SorusTensor) -> owner
-PyObject* own(PyObject* self, PyObject* const* arguments, ptrdiff_t count) {
-  (void)self;
-  SorusTensor* tensor = count == 1 ? py.PyLong_AsVoidPtr(arguments[0]) : NULL;
+PyObject* own(PyObject* /*self*/, PyObject* const* arguments, ptrdiff_t count) {
+  SorusTensor* tensor = count == 1 ? py.PyLong_AsVoidPtr(arguments[0]) : nullptr;
   return tensor ? own_tensor(tensor) : raise_type_error("own() takes the address of a tensor");
 }
 
 // share(owner, None for a legacy capsule or else DLPack's flags) -> capsule
-PyObject* share(PyObject* self, PyObject* const* arguments, ptrdiff_t count) {
-  (void)self;
+PyObject* share(PyObject* /*self*/, PyObject* const* arguments, ptrdiff_t count) {
   if (count != 2) return raise_type_error("share() takes an owner and flags");
   Shared* shared = py.PyCapsule_GetPointer(arguments[0], OWNER_CAPSULE);
   const bool versioned = arguments[1] != py.none;
   const uint64_t flags = shared && versioned ? (uint64_t)py.PyLong_AsLongLong(arguments[1]) : 0;
-  if (!shared || py.PyErr_Occurred()) return NULL;
+  if (!shared || py.PyErr_Occurred()) return nullptr;
 
   union {
     DLManagedTensorVersioned versioned;

@@ -45,7 +45,7 @@ typedef struct Framework {
 // A borrowed reference, or NULL if the framework has no such hook.
 static inline PyObject* hook(const Framework* framework, Hook which) {
   PyObject* value = py.PyTuple_GetItem(framework->hooks, which);
-  return value == py.none ? NULL : value;
+  return value == py.none ? nullptr : value;
 }
 
 static inline bool is_gpu(DLDevice device) {

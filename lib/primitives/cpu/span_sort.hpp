@@ -150,7 +150,8 @@ void place_by_comparing_all(int count, const KeyAt& key_at, const Put& put) {
     for (int i = 0; i < first; ++i) places += keys[i] > own;
     for (int i = first; i < end; ++i) places -= (keys[i] < own) | ((keys[i] == own) & (lane > i - first));
     for (int i = end; i < count; ++i) places -= keys[i] < own;
-    for (int i = first; i < end; ++i) put(i, places[i - first]);
+    const auto found = std::bit_cast<std::array<Lane, kLanes>>(places);
+    for (int i = first; i < end; ++i) put(i, found[i - first]);
   }
 }
 
