@@ -63,6 +63,7 @@ bench: build
 	$(in_test) python test/bench/sort.py table lengths spreads
 	$(in_test) python test/bench/points.py table spreads forms memory
 	$(in_test) python test/bench/sparse.py table scaling
+	$(in_test) python test/bench/sweep.py
 
 # The binaries that test/gpu-host runs, for a machine that can install nothing.
 bundle: build

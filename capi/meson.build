@@ -22,8 +22,9 @@ endif
 capi_dep = declare_dependency(include_directories: '.', dependencies: dlpack_dep)
 capi_sources = files('sorus.cpp')
 
-# A private C++ runtime, since the host process may already have loaded an older one.
-private_link_args = ['-static-libstdc++', '-Wl,-z,nodelete']
+# A private C++ runtime, since the host process may already have loaded an older one. The archive is
+# named too, to come before the -lstdc++ that Meson adds for CUDA objects.
+private_link_args = ['-static-libstdc++', '-l:libstdc++.a', '-Wl,-z,nodelete']
 if get_option('b_lundef')
   private_link_args += '-Wl,--no-undefined'
 endif

@@ -25,7 +25,7 @@ shared_library(
   dependencies: dependencies,
   link_language: 'cpp',
   # Its C++ and CUDA runtimes stay private, so they cannot clash with the host program's.
-  link_args: ['-static-libstdc++', '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map'],
+  link_args: ['-l:libstdc++.a', '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map'],
   install: true,
   install_dir: sorus.get_variable('plugindir'),
 )

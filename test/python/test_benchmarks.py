@@ -37,3 +37,10 @@ def test_the_sparse_benchmark_checks_and_reports(torch):
     options = ["table", "scaling", "--device=cpu", "--divisor=512", "--seconds=0"]
     printed = run_python(ROOT / "test/bench/sparse.py", *options, SHAPE_SEED="1")
     assert len(re.findall(r"x  (holds|short)", printed)) == 14 + 11
+
+
+def test_the_sweep_checks_every_operation_that_it_draws(torch):
+    options = ["--device=cpu", "--count=1", "--largest=1e-4", "--seconds=0", "--julia="]
+    printed = run_python(ROOT / "test/bench/sweep.py", *options)
+    families = set(re.findall(r"^(\w+)[\w.]*#0 ", printed, re.MULTILINE))
+    assert families == {"tree", "fern", "sort", "sparse", "points"}

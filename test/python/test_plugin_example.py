@@ -69,9 +69,10 @@ def test_it_builds_without_nvcc(build):
     assert run(folder / "call", SORUS_PLUGIN_PATH=str(folder)) == "101 202 20 40\n"
 
 
-def test_it_exports_one_symbol(built):
+def test_it_exports_one_symbol_and_has_its_own_runtime(built):
     symbols = run("nm", "--dynamic", "--defined-only", "--format=just-symbols", built / "libsorus_bag.so")
     assert symbols.split() == ["sorus_plugin"]
+    assert "libstdc++" not in run("readelf", "--dynamic", built / "libsorus_bag.so")
 
 
 def test_the_fault_suite_covers_it_unasked(built, device):
