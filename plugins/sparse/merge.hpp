@@ -144,7 +144,7 @@ struct Combination {
     SORUS_INLINE const T* of_a(Pick pick) const { return at(pick, pick.a < 0); }
     SORUS_INLINE const T* of_b(Pick pick) const { return at(pick, pick.b >= 0); }
     SORUS_INLINE const T* at(Pick pick, bool in_b) const {
-      return choose(in_b, b + pick.b * b_step, a + pick.a * a_step);
+      return choose(in_b, b, a) + choose(in_b, pick.b * b_step, pick.a * a_step);
     }
   };
 

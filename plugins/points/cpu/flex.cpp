@@ -101,6 +101,7 @@ class Tile {
     const flex::Links<Real> links = pass_.links;
     const int64_t pitch = pass_.source.point_stride;
     const int64_t width = width_;
+    if (width == 0) return;
     for (uint32_t row = 0; row < count_; ++row) {
       const uint32_t begin = links.starts[first_ + row];
       const uint32_t end = links.starts[first_ + row + 1];
