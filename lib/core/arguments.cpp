@@ -55,7 +55,7 @@ bool is_managed(const SorusTensor& tensor) { return tensor.dl_tensor.device.devi
 }  // namespace
 
 CheckedCall::CheckedCall(const SorusOperation& called, const SorusCall& request)
-    : operation(called), call(request), context{} {
+    : operation(called), call(request), context{} {  // NOLINT(*-enum-default-*): the device is set later
   check_call(operation, call);
   context.size = sizeof context;
   context.operation = &operation;

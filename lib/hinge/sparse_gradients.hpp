@@ -79,10 +79,11 @@ void write_sparse_gradients(const Context& context, const Sizes& sizes, const Up
     for (const int output : {int{which}, kFirstIndices + int{which}}) {
       if (context.is_unsized(output)) context.allocate_output(output, counter.for_host[which]);
     }
-    if (!grouped[which]) continue;
-    sum_cells(context, *grouped[which], upstream, context.output(which).template reals<Real>(), false);
+    const auto& cells = grouped[which];
+    if (!cells) continue;
+    sum_cells(context, *cells, upstream, context.output(which).template reals<Real>(), false);
     for_each(Device{}, context, sizes.walks(),
-             index_writer(context, which, grouped[which]->runs(), grouped[which]->cells().bits));
+             index_writer(context, which, cells->runs(), cells->cells().bits));
   }
 }
 

@@ -48,9 +48,9 @@ TEST_CASE("threads on their own streams get their own results and errors") {
   const std::vector<Solved> calls = mixed_calls();
   const int64_t used = used_memory();
   {
-    std::vector<std::jthread> threads;
-    for (int seed = 0; seed < (settings.reduced ? 4 : 16); ++seed) {
-      threads.emplace_back([&, seed] { CHECK(make_all(calls, seed) == ""); });
+    std::vector<std::jthread> threads(settings.reduced ? 4 : 16);
+    for (size_t seed = 0; seed < threads.size(); ++seed) {
+      threads[seed] = std::jthread([&, seed] { CHECK(make_all(calls, seed) == ""); });
     }
   }
   CHECK(used_memory() == used);

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <deque>
+#include <ranges>
 
 #include "fuzz/case.hpp"
 #include "support/call.hpp"
@@ -80,7 +81,7 @@ class Tensor {
 
   // In doubles, which cannot overflow and are exact for whatever is small.
   void measure() {
-    const double element = size_of(view->dtype);
+    const auto element = static_cast<double>(size_of(view->dtype));
     bool is_empty = false;
     double count = 1;  // without the empty axes, since a kernel may loop over the others
     double below = 0;
@@ -172,8 +173,7 @@ void run(const Case& edited) {
   }
   if (!std::ranges::all_of(tensors, &Tensor::is_small)) return;
 
-  std::vector<Bytes> before;
-  for (const Tensor& tensor : tensors) before.push_back(tensor.memory);
+  const auto before = tensors | std::views::transform(&Tensor::memory) | std::ranges::to<std::vector>();
   const faults::PerArgument<SorusTensor*> given = request.output_slots;
   const OwnedStatus status = create_status(kCpu);
   ScratchAllocator allocator(edited.doomed_request);

@@ -13,9 +13,9 @@ void check_repeats(Call&& call) {
   for (int run = 0; run < (settings.reduced ? 3 : 100); ++run) {
     const ThreadCount threads(1 + run % 4);
     REQUIRE(call.run() == kOk);
-    std::vector<Values> results;
+    std::vector<Values> results(call.raw().output_count);
     for (int i = 0; i < call.raw().output_count; ++i)
-      results.push_back(call.output(i) != nullptr ? call.values(i) : Values());
+      results[i] = call.output(i) != nullptr ? call.values(i) : Values();
     if (run == 0) first = results;
     const bool repeats = results == first;
     REQUIRE(repeats);

@@ -56,7 +56,7 @@ Values values_of(const SorusTensor* tensor, void* stream) {
 }
 
 View::View(void* data, DLDataType type, Shape shape, Shape strides, DLDevice where)
-    : parts_(new Parts{std::move(shape), std::move(strides), {}}) {
+    : parts_(new Parts{std::move(shape), std::move(strides), {}}) {  // NOLINT(*-enum-default-*): set below
   parts_->tensor.version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
   parts_->tensor.dl_tensor = {data,
                               where,
