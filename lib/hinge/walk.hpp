@@ -118,7 +118,8 @@ SORUS_INLINE void walk(int depth, int lanes, const MarginAt& margin_at, Routes<R
 // gradient. The threshold's gradient is its negative.
 template <class Real>
 SORUS_INLINE Real slope_of(Real margin, Real dot) {
-  const Real sign = margin > 0 ? Real{1} : margin < 0 ? Real{-1} : margin;  // 0 and NaN are their own sign
+  const Real sign =
+      std::abs(margin) > 0 ? std::copysign(Real{1}, margin) : margin;  // 0 and NaN are their own
   return sign * dot;
 }
 

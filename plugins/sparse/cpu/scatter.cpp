@@ -35,11 +35,22 @@ void scatter_chunk(const Scatter& shared, int64_t first, const uint16_t* offsets
   primitives::tuned_for<Element>([&] {
     const Scatter job = shared;  // which no store can alias
     const bool contiguous = job.dense.has_contiguous_rows();
+    const bool is_plain_sum = contiguous && job.adds && job.alpha.factor.real == 1;
     const int64_t ahead = primitives::rows_ahead(job.type.bytes());
     for (int64_t i = 0; i < count; ++i) {
       if (i + ahead < count) {
         expect_cell<Element>(job, cells[i + ahead]);
         expect_entry<Element>(job, first + offsets[i + ahead]);
+      }
+      if constexpr (std::is_same_v<Element, float>) {
+        // One float32 addition rounds as it would by way of float64, and spares the conversions.
+        if (is_plain_sum && cells[i] < job.dense.cells) {
+          float* const __restrict row = job.dense.at<float>(cells[i], 0);
+          const float* const terms =
+              static_cast<const float*>(job.values) + (first + offsets[i]) * job.type.width;
+          for (int64_t column = 0; column < job.type.width; ++column) row[column] += terms[column];
+          continue;
+        }
       }
       primitives::for_each_vector<Element>(job.type.width, contiguous, [&](int64_t column, auto length) {
         job.write<Element, length>(cells[i], column,
