@@ -3,6 +3,7 @@
 
 #include "hinge/cpu/router.hpp"
 #include "hinge/request.hpp"
+#include "primitives/cpu/loops.hpp"
 
 namespace sorus::hinge::cpu {
 
@@ -83,12 +84,15 @@ class LeafVisit {
 
   void pull_rows(int64_t row, Real coefficient, Real* __restrict row_dots) const {
     const int64_t width = sizes_.width;
+    const auto expect = [&](int lane) {
+      primitives::prefetch_span(leaves_ + routes_.leaf[lane] * width, width);
+      primitives::prefetch_span(row_of(lane, row), width);
+      if (sums_) primitives::prefetch_span(sums_ + routes_.leaf[lane] * width, width);
+    };
+    constexpr int kAhead = 8;  // about as many as the cache can be fetching at once
+    for (int lane = 0; lane < smaller(kAhead, lanes_); ++lane) expect(lane);
     for (int lane = 0; lane < lanes_; ++lane) {
-      __builtin_prefetch(leaves_ + routes_.leaf[lane] * width);
-      __builtin_prefetch(row_of(lane, row));
-      if (sums_) __builtin_prefetch(sums_ + routes_.leaf[lane] * width);
-    }
-    for (int lane = 0; lane < lanes_; ++lane) {
+      if (lane + kAhead < lanes_) expect(lane + kAhead);
       const int64_t leaf = routes_.leaf[lane] * width;
       const Data* __restrict upstream = row_of(lane, row);
       row_dots[lane] = dot(leaves_ + leaf, upstream, width);

@@ -58,6 +58,13 @@ SORUS_INLINE void prefetch_row(const void* row, int64_t bytes) {
   }
 }
 
+// Likewise, and its end, which may lie in one line more.
+template <class T>
+SORUS_INLINE void prefetch_span(const T* row, int64_t count) {
+  prefetch_row(row, count * sizeof(T));
+  if (count > 0) __builtin_prefetch(row + count - 1);
+}
+
 // How many rows ahead to prefetch.
 inline int64_t rows_ahead(int64_t row_bytes) { return row_bytes < 128 ? 32 : 8; }
 
