@@ -22,7 +22,14 @@ SORUS_INLINE void visit_rows(const Table& given, uint32_t first_row, uint32_t co
         for (int64_t channel = 0; channel < table.channels; ++channel) at(i, channel);
       }
     } else {
-      for (int64_t channel = 0; channel < table.channels; ++channel) {
+      // Several channels at once, whose misses overlap, and which are adjacent in the other layout.
+      int64_t channel = 0;
+      for (; channel + kQuad <= table.channels; channel += kQuad) {
+        for (int64_t i = 0; i < run; ++i) {
+          for (int next = 0; next < kQuad; ++next) at(i, channel + next);
+        }
+      }
+      for (; channel < table.channels; ++channel) {
         for (int64_t i = 0; i < run; ++i) at(i, channel);
       }
     }

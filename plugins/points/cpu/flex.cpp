@@ -193,7 +193,13 @@ struct PackWeights {
   void operator()(int64_t line) const {
     const auto moment = static_cast<uint32_t>(line / weights.channels);
     const auto channel = static_cast<uint32_t>(line % weights.channels);
-    for (uint32_t i = 0; i < columns; ++i) packed[line * columns + i] = weights.get(moment, channel, i);
+    Real* const row = packed + line * columns;
+    std::fill_n(row, columns, Real{});
+    weights.find(moment, channel, 0, [&](RealArray<Real> array, int64_t first) {
+      array.with_type([&](const auto* data) {
+        for (uint32_t i = 0; i < weights.outputs; ++i) row[i] = Real(data[first + i * weights.output_stride]);
+      });
+    });
   }
 };
 
