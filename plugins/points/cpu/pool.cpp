@@ -106,6 +106,28 @@ void pool_all(const Context& context) {
   });
 }
 
+// Few enough that the other channels find them in the cache.
+constexpr uint32_t kQueriesAtOnce = 256;
+
+// Adds the gradients of some queries of one channel to the sums of their winners.
+template <class Real, class Stored>
+void add_queries(const pool::Backward<Real>& job, const Stored* grad, uint32_t cloud, uint32_t channel,
+                 uint32_t begin, uint32_t end, Real* sums) {
+  const IndexArray winners = job.winners.indices;
+  const uint32_t points = job.winners.points;
+  const int64_t winner_step = job.winners.table.point_stride;
+  const int64_t grad_step = job.grad.point_stride;
+  int64_t winner_at = job.winners.table.offset(cloud, channel, begin);
+  int64_t grad_at = job.grad.offset(cloud, channel, begin);
+  for (uint32_t query = begin; query < end; ++query, winner_at += winner_step, grad_at += grad_step) {
+    if (const uint64_t winner = winners[winner_at]; winner < points) [[likely]] {
+      sums[winner] += Real(grad[grad_at]);
+    } else if (const auto [point, value] = job.at(cloud, channel, query); point != kNone) {
+      sums[point] += value;
+    }
+  }
+}
+
 // A thread owns some channels of a cloud: one if its points are adjacent, and else a cache line's worth.
 template <class Real>
 void scatter_all(const Context& context) {
@@ -124,15 +146,18 @@ void scatter_all(const Context& context) {
       const auto first = static_cast<uint32_t>(band % bands * width);
       const Table part = result.slice(first, width);
       std::fill_n(sums, size, Real{});
-      for (uint32_t query = 0; query < job.grad.points; ++query) {
-        for (uint32_t i = 0; i < part.channels; ++i) {
-          const auto [point, value] = job.at(cloud, first + i, query);
-          if (point != kNone) sums[int64_t{point} * width + i] += value;
+      job.grad.template reals<Real>().with_type([&](const auto* grad) {
+        for (uint32_t start = 0; start < job.grad.points; start += kQueriesAtOnce) {
+          const uint32_t stop = smaller(start + kQueriesAtOnce, job.grad.points);
+          for (uint32_t i = 0; i < part.channels; ++i)
+            add_queries(job, grad, cloud, first + i, start, stop, sums + i * int64_t{part.points});
         }
-      }
+      });
       part.reals<Real>().with_type([&](auto* data) {
         visit_rows(part, cloud * part.points, part.points,
-                   [=](int64_t row, int64_t i, int64_t at) { store(data + at, sums[row * width + i]); });
+                   [=, points = part.points](int64_t row, int64_t i, int64_t at) {
+                     store(data + at, sums[i * points + row]);
+                   });
       });
     }
   });

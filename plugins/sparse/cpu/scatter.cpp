@@ -37,6 +37,14 @@ void scatter_chunk(const Scatter& shared, int64_t first, const uint16_t* offsets
     const bool contiguous = job.dense.has_contiguous_rows();
     const bool is_plain_sum = contiguous && job.adds && job.alpha.factor.real == 1;
     const int64_t ahead = primitives::rows_ahead(job.type.bytes());
+    if (job.type.width == 1) {
+      for (int64_t i = 0; i < count; ++i) {
+        if (i + ahead < count && cells[i + ahead] < job.dense.cells)
+          __builtin_prefetch(job.dense.at<Element>(cells[i + ahead], 0));
+        job.write<Element, 1>(cells[i], 0, primitives::widen(job.read<Element, 1>(first + offsets[i], 0)));
+      }
+      return;
+    }
     for (int64_t i = 0; i < count; ++i) {
       if (i + ahead < count) {
         expect_cell<Element>(job, cells[i + ahead]);
