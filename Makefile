@@ -44,8 +44,8 @@ sanitize: .tools/test/ready
 	$(in_test) meson test -C build/thread $(SANITIZED_TESTS)
 
 # The linters' clang, with the system's C library and GCC's C++ library.
-WITH_GCC = --no-default-config --sysroot=/ --gcc-install-dir=$(dir $(shell gcc -print-libgcc-file-name))
-CLANG = $(LINT)/bin/clang-22 $(WITH_GCC) -Qunused-arguments
+CLANG = $(LINT)/bin/clang-22 --no-default-config --sysroot=/ -Qunused-arguments \
+  --gcc-install-dir=$(dir $(shell gcc -print-libgcc-file-name))
 FUZZ_SECONDS ?= 1200
 
 fuzz: .tools/test/ready .tools/lint/ready

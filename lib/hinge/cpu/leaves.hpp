@@ -85,9 +85,9 @@ class LeafVisit {
   void pull_rows(int64_t row, Real coefficient, Real* __restrict row_dots) const {
     const int64_t width = sizes_.width;
     const auto expect = [&](int lane) {
-      primitives::prefetch_span(leaves_ + routes_.leaf[lane] * width, width);
-      primitives::prefetch_span(row_of(lane, row), width);
-      if (sums_) primitives::prefetch_span(sums_ + routes_.leaf[lane] * width, width);
+      primitives::prefetch_row(leaves_ + routes_.leaf[lane] * width, width * sizeof(Weight));
+      primitives::prefetch_row(row_of(lane, row), width * sizeof(Data));
+      if (sums_) primitives::prefetch_row(sums_ + routes_.leaf[lane] * width, width * sizeof(Real));
     };
     constexpr int kAhead = 8;  // about as many as the cache can be fetching at once
     for (int lane = 0; lane < smaller(kAhead, lanes_); ++lane) expect(lane);

@@ -49,20 +49,15 @@ SORUS_INLINE void for_each_vector(int64_t width, bool contiguous, const Visit& v
   for (; column < width; ++column) visit(column, std::integral_constant<int, 1>{});
 }
 
-// Starts fetching the beginning of a row; the hardware follows a longer one by itself.
+// Starts fetching the beginning of a row, and its end, which may lie in one line more. The hardware follows a
+// long row by itself.
 SORUS_INLINE void prefetch_row(const void* row, int64_t bytes) {
   constexpr int64_t kLine = 64;
   for (int64_t at = 0; at < smaller(bytes, 8 * kLine); at += kLine) {
     __builtin_prefetch(static_cast<const char*>(row) + at);
     asm volatile("");  // or GCC drops the calls of a function that only prefetches
   }
-}
-
-// Likewise, and its end, which may lie in one line more.
-template <class T>
-SORUS_INLINE void prefetch_span(const T* row, int64_t count) {
-  prefetch_row(row, count * sizeof(T));
-  if (count > 0) __builtin_prefetch(row + count - 1);
+  if (bytes > 0) __builtin_prefetch(static_cast<const char*>(row) + bytes - 1);
 }
 
 // How many rows ahead to prefetch.

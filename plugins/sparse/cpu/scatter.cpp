@@ -28,6 +28,14 @@ struct PrefetchedRuns : ScatteredRuns<Element> {
   }
 };
 
+// One float32 addition rounds as it would by way of float64, and spares the conversions.
+void add_plain_row(const Scatter& job, int64_t entry, uint64_t cell) {
+  if (cell >= job.dense.cells) return;
+  float* const __restrict row = job.dense.at<float>(cell, 0);
+  const float* const terms = static_cast<const float*>(job.values) + entry * job.type.width;
+  for (int64_t column = 0; column < job.type.width; ++column) row[column] += terms[column];
+}
+
 // Sends entries first + offsets[i] to cells[i], in order.
 template <class Element>
 void scatter_chunk(const Scatter& shared, int64_t first, const uint16_t* offsets, const uint64_t* cells,
@@ -35,7 +43,8 @@ void scatter_chunk(const Scatter& shared, int64_t first, const uint16_t* offsets
   primitives::tuned_for<Element>([&] {
     const Scatter job = shared;  // which no store can alias
     const bool contiguous = job.dense.has_contiguous_rows();
-    const bool is_plain_sum = contiguous && job.adds && job.alpha.factor.real == 1;
+    const bool is_plain_sum =
+        std::is_same_v<Element, float> && contiguous && job.adds && job.alpha.factor.real == 1;
     const int64_t ahead = primitives::rows_ahead(job.type.bytes());
     if (job.type.width == 1) {
       for (int64_t i = 0; i < count; ++i) {
@@ -50,15 +59,9 @@ void scatter_chunk(const Scatter& shared, int64_t first, const uint16_t* offsets
         expect_cell<Element>(job, cells[i + ahead]);
         expect_entry<Element>(job, first + offsets[i + ahead]);
       }
-      if constexpr (std::is_same_v<Element, float>) {
-        // One float32 addition rounds as it would by way of float64, and spares the conversions.
-        if (is_plain_sum && cells[i] < job.dense.cells) {
-          float* const __restrict row = job.dense.at<float>(cells[i], 0);
-          const float* const terms =
-              static_cast<const float*>(job.values) + (first + offsets[i]) * job.type.width;
-          for (int64_t column = 0; column < job.type.width; ++column) row[column] += terms[column];
-          continue;
-        }
+      if (is_plain_sum) {
+        add_plain_row(job, first + offsets[i], cells[i]);
+        continue;
       }
       primitives::for_each_vector<Element>(job.type.width, contiguous, [&](int64_t column, auto length) {
         job.write<Element, length>(cells[i], column,
