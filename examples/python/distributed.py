@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from sorus.torch import RandomHingeForest
+from sorus.torch.distributed import average_gradients
 
 CHANNELS, TREES, DEPTH, CLASSES = 32, 32, 6, 3
 BATCH, LEARNING_RATE = 128, 0.02
@@ -30,6 +31,8 @@ def train(steps: int, sparse: bool, device: torch.device) -> None:
     forest = RandomHingeForest(CHANNELS, TREES, DEPTH, CLASSES, reduce="sum", sparse=sparse)
     projection = nn.Linear(2, CHANNELS)
     model = DistributedDataParallel(nn.Sequential(projection, forest).to(device))
+    if sparse:
+        model.register_comm_hook(None, average_gradients)
 
     forest_optimizer = torch.optim.SparseAdam if sparse else torch.optim.Adam
     optimizers = [
