@@ -1,7 +1,7 @@
 # What `make test` needs besides GCC and nvcc.
 channels: [conda-forge]
 dependencies:
-  - python=3.12
+  - python=3.13
   - meson>=1.12
   - ninja
   - cmake>=4.4 # finds the dlpack package
@@ -11,9 +11,8 @@ dependencies:
   - julia>=1.12
   - pytest
   - numpy>=2.1
-  - pytorch-cpu
-  - jax
+  - pytorch-cpu>=2.14
   - scipy
   - scikit-learn
   - pip
-  - pip: [mypy==2.5.*]
+  - pip: [jax>=0.12, mypy==2.5.*] # conda-forge's JAX conflicts with its PyTorch
