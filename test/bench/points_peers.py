@@ -64,8 +64,13 @@ def compiled(name: str) -> dict[str, Function]:
     return {"compiled core": in_rows(jit(CORES[name])), "compiled": jit(in_rows(CORES[name]))}
 
 
-def searches(positions: torch.Tensor, k: int) -> dict[str, Callable[[], Any]]:
-    """Each gives the distances, not squared, as a [N, k] array for each cloud. The k-d tree comes first."""
+def searches(
+    positions: torch.Tensor, k: int, lengths: list[int] | None = None
+) -> dict[str, Callable[[], Any]]:
+    """Each gives the distances, not squared, as a [N, k] array for each cloud. The k-d tree comes first.
+
+    With `lengths`, only so many of each cloud's points can be neighbours.
+    """
     clouds = positions.transpose(1, 2).contiguous()
     if positions.is_cuda:
         name, arrays = "cupy", list(map(importlib.import_module("cupy").from_dlpack, clouds))
@@ -73,9 +78,10 @@ def searches(positions: torch.Tensor, k: int) -> dict[str, Callable[[], Any]]:
     else:
         name, arrays = "scipy", list(clouds.numpy())
         tree, keywords = importlib.import_module("scipy.spatial").KDTree, {"workers": torch.get_num_threads()}
+    pairs = [(cloud[: lengths[at]] if lengths else cloud, cloud) for at, cloud in enumerate(arrays)]
     found: dict[str, Callable[[], Any]] = {
-        name: lambda: [tree(cloud).query(cloud, k=k, **keywords)[0] for cloud in arrays]
+        name: lambda: [tree(part).query(cloud, k=k, **keywords)[0] for part, cloud in pairs]
     }
-    if positions.shape[2] <= MOST_POINTS_FOR_ALL_PAIRS:
+    if not lengths and positions.shape[2] <= MOST_POINTS_FOR_ALL_PAIRS:
         found["torch"] = lambda: torch.cdist(clouds, clouds).topk(k, largest=False)[0]
     return found

@@ -39,8 +39,8 @@ def test_the_sparse_benchmark_checks_and_reports(torch):
     assert len(re.findall(r"x  (holds|short)", printed)) == 14 + 11
 
 
-def test_the_sweep_checks_every_operation_that_it_draws(torch):
+def test_the_sweep_checks_every_operation(torch):
     options = ["--device=cpu", "--count=1", "--largest=1e-4", "--seconds=0", "--julia="]
     printed = run_python(ROOT / "test/bench/sweep.py", *options)
-    families = set(re.findall(r"^(\w+)[\w.]*#0 ", printed, re.MULTILINE))
-    assert families == {"tree", "fern", "sort", "sparse", "points"}
+    listed = run_python("-c", "import sorus; print(*sorus.operations())")
+    assert set(re.findall(r"^([\w.]+)#0 ", printed, re.MULTILINE)) == set(listed.split())

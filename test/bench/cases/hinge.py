@@ -11,6 +11,7 @@ import hinge_peer
 from cases.case import REALS, Case, Draw
 
 OUTPUTS, PARAMETERS = 3.3e7, 1.3e8  # the most in the usual rows
+SETUP_WALKS = 10**5  # these operations run once, on the CPU
 
 
 def forest(draw: Draw, kind: str, widest: int) -> list[Tensor]:
@@ -76,12 +77,25 @@ def inspection(draw: Draw, operation: str) -> Case:
     return Case(operation, inputs, None if name == "paths" else peer)
 
 
+def setup(draw: Draw, operation: str) -> Case:
+    """No other library has these."""
+    kind, name = operation.split(".")
+    x, thresholds, ordinals, _ = forest(draw, kind, 1)
+    if not name.startswith("init"):
+        return Case(operation, [thresholds, ordinals], None)
+    inputs = [x[: max(1, SETUP_WALKS // len(thresholds) // x[0, 0].numel())], thresholds, ordinals]
+    if name == "init_greedy":
+        inputs.append(torch.randint_like(inputs[0][:, 0], draw.size(2, 30), dtype=torch.int64).contiguous())
+    return Case(operation, inputs, None)
+
+
 DRAWERS = {
     f"{kind}.{name}": drawer
     for kind in ("tree", "fern")
     for drawer, names in {
         layer: ("forward", "backward", "linear_forward", "linear_backward", "sparse_backward"),
         inspection: ("leaves", "margins", "paths", "leaf_counts"),
+        setup: ("check_thresholds", "fix_thresholds", "init_medians", "init_greedy"),
     }.items()
     for name in names
 }

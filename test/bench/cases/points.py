@@ -21,11 +21,15 @@ def clouds(draw: Draw, points: int, k: int) -> Tensor:
 def knn(draw: Draw, operation: str) -> Case:
     k = draw.size(2, 64)
     positions = draw.maybe_strided(clouds(draw, draw.work(POINTS), k))
-    search = next(iter(points_peers.searches(positions, k).values()))
+    inputs, lengths = [positions], None
+    if operation.endswith("ragged"):
+        lengths = [draw.randint(k, positions.shape[2]) for _ in positions]
+        inputs += [positions, torch.tensor(lengths, device=draw.device, dtype=draw.index_type())]
+    search = next(iter(points_peers.searches(positions, k, lengths).values()))
     return Case(
         operation,
-        [positions],
-        lambda _: [torch.stack(list(map(torch.from_dlpack, search())))],
+        inputs,
+        lambda *_: [torch.stack(list(map(torch.from_dlpack, search())))],
         {"k": k},
         lambda _, distances: [distances.sqrt().transpose(1, 2)],
     )
@@ -63,6 +67,6 @@ def flex(draw: Draw, operation: str) -> Case:
     return Case(operation, [features, positions.to(dtype), neighbors, *weights, *grad], peer)
 
 
-DRAWERS = {"points.knn": knn} | {
+DRAWERS = {"points.knn": knn, "points.knn_ragged": knn} | {
     f"points.{name}{suffix}": flex for name in points_peers.CORES for suffix in ("", "_backward")
 }

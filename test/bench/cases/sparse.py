@@ -96,19 +96,21 @@ def binary(draw: Draw, operation: str) -> Case:
         a, b = (family.tensor(inputs[at], inputs[at + 1], coalesced).coalesce() for at in (0, 2))
         return parts(combine(a, b))
 
-    def nonzero(indices: Tensor, values: Tensor, *_count: Tensor) -> Sequence[Tensor]:
-        """On a GPU, PyTorch's product keeps a zero for each entry that has no match."""
-        kept = values.reshape(len(values), math.prod(family.dense)).any(1)
-        return indices[:, kept], values[kept]
-
     options = {
         "a_shape": family.shape,
         "a_coalesced": coalesced,
         "b_shape": family.shape,
         "b_coalesced": coalesced,
     }
-    case = Case(operation, family.operand(coalesced) + family.operand(coalesced), peer, options)
-    return case if combine is torch.add else replace(case, comparable=nonzero, expected=nonzero)
+    inputs = family.operand(coalesced) + family.operand(coalesced)
+
+    def matched(indices: Tensor, values: Tensor) -> Sequence[Tensor]:
+        """On a GPU, PyTorch's product keeps a zero for each entry that has no match."""
+        in_a, in_b = (torch.isin(family.cells(indices), family.cells(inputs[at])) for at in (0, 2))
+        return indices[:, in_a & in_b], values[in_a & in_b]
+
+    case = Case(operation, inputs, peer, options)
+    return case if combine is torch.add else replace(case, expected=matched)
 
 
 def add_to(draw: Draw, operation: str) -> Case:
