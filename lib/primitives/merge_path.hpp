@@ -19,8 +19,19 @@ SORUS_INLINE Count partition_point(Count low, Count high, const Before& before) 
   return low;
 }
 
+// The same for `count` searches on a CPU, with before(search, place). In step with each other they need no
+// branches, and wait for their loads together.
+template <class Before>
+void partition_points(int64_t low, int64_t high, int64_t count, int64_t* found, const Before& before) {
+  for (int64_t i = 0; i < count; ++i) found[i] = low;
+  for (int64_t choices = high - low + 1; choices > 1; choices -= choices / 2) {
+    const int64_t half = choices / 2;
+    for (int64_t i = 0; i < count; ++i) found[i] += half & -int64_t{before(i, found[i] + half - 1)};
+  }
+}
+
 #ifdef __CUDACC__
-// The same in fewer rounds, by kLanes neighbouring lanes of a warp that each try a place.
+// One search in fewer rounds, by kLanes neighbouring lanes of a warp that each try a place.
 template <int kLanes, class Count, class Before>
 __device__ Count partition_point_together(Count low, Count high, const Before& before) {
   const int lane = threadIdx.x % kLanes;

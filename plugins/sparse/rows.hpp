@@ -67,6 +67,15 @@ class DenseRows {
            (is_flat_ ? number * pitch_ + column * step_ : offset(number, column));
   }
 
+  // Calls visit(start_of), where start_of(cell) is as cheap as the strides allow.
+  template <class Element, class Visit>
+  void with_row_starts(const Visit& visit) const {
+    if (!is_flat_) return visit([this](uint64_t cell) { return at<Element>(cell, 0); });
+    visit([first = static_cast<Element*>(data), pitch = pitch_](uint64_t cell) {
+      return first + static_cast<int64_t>(cell) * pitch;
+    });
+  }
+
   bool has_contiguous_rows() const { return of_row_.ndim <= 1 && step_ == 1; }
 
   // Whether the rows are evenly spaced, contiguous, and aligned to `count` elements.

@@ -1,13 +1,10 @@
 // The steps that are plain loops, for either device. Include that device's loops first.
 #pragma once
 
-#include "steps.hpp"
+#include "searches.hpp"
 
 namespace sorus::sparse {
 namespace simple {
-
-template <class Device>
-inline constexpr bool kIsCpu = std::is_same_v<Device, Cpu>;
 
 struct WriteCount {
   Tally tally;
@@ -50,22 +47,6 @@ struct MarkNonzero {
   }
 };
 
-struct LookUp {
-  Coo source;
-  const uint64_t* keys;
-  const int32_t* spoiled;
-  uint64_t* cells;
-
-  SORUS_INLINE void operator()(int64_t query) const {
-    const uint64_t cell = cells[query];
-    const int64_t entries = source.entries();
-    const int64_t entry =
-        primitives::partition_point<int64_t>(0, entries, [&](int64_t at) { return keys[at] < cell; });
-    const uint64_t found = entry < entries && keys[entry] == cell ? entry : Fetch::kAbsent;
-    cells[query] = cell == kNoCell || (spoiled && *spoiled) ? kNoCell : found;
-  }
-};
-
 // A strand makes every `strands`th check, until it or another has found a fault.
 struct FindFirstFault {
   Compressed indices;
@@ -104,59 +85,6 @@ struct ReportFirstFault {
     if (found->first_check_complement == 0) return;
     indices.report(indices.check(static_cast<int64_t>(~found->first_check_complement)), faults, row_name);
   }
-};
-
-// For each of a group of ascending queries, finds the first place that is not before it. A CPU's groups are
-// long, as each search gallops on from the last.
-template <class Device, class Search>
-struct SearchInGroups {
-  static constexpr int64_t kGroup = kIsCpu<Device> ? 256 : 1;
-
-  Search search;
-  int64_t queries;
-
-  SORUS_INLINE void operator()(int64_t group) const {
-    const int64_t places = search.places();
-    int64_t low = 0;
-    for (int64_t query = group * kGroup; query < smaller(queries, (group + 1) * kGroup); ++query) {
-      const auto is_before = [&](int64_t place) { return search.is_before(place, query); };
-      int64_t reach = query == group * kGroup ? places : 0;
-      for (; low + reach < places && is_before(low + reach); reach = 2 * reach + 1) low += reach + 1;
-      low = primitives::partition_point(low, smaller(low + reach, places), is_before);
-      search.write(query, low);
-    }
-  }
-};
-
-template <class Device, class Search>
-void search_each(const Context& context, int64_t queries, const Search& search) {
-  using Step = SearchInGroups<Device, Search>;
-  for_each(Device{}, context, divide_up(queries, Step::kGroup), Step{search, queries}, Step::kGroup);
-}
-
-struct RowOfEntry {
-  Compressed indices;
-  Target target;
-
-  SORUS_INLINE int64_t places() const { return larger<int64_t>(indices.rows - 1, 0); }
-  SORUS_INLINE bool is_before(int64_t row, int64_t entry) const {
-    return indices.pointers[row + 1] <= static_cast<uint64_t>(entry);
-  }
-  SORUS_INLINE void write(int64_t entry, int64_t row) const {
-    target.store_index(0, entry, row);
-    target.store_index(1, entry, indices.plain[entry]);
-  }
-};
-
-struct StartOfRow {
-  Coo matrix;
-  primitives::IndexOutput pointers;
-
-  SORUS_INLINE int64_t places() const { return matrix.entries(); }
-  SORUS_INLINE bool is_before(int64_t entry, int64_t row) const {
-    return matrix.indices[matrix.at(0, entry)] < static_cast<uint64_t>(row);
-  }
-  SORUS_INLINE void write(int64_t row, int64_t entry) const { pointers.store(row, entry); }
 };
 
 struct CopyColumns {
@@ -210,8 +138,15 @@ void SimpleSteps<Device>::mark_nonzero(const Context& context, const Coo& coo, R
 template <class Device>
 void SimpleSteps<Device>::look_up(const Context& context, const Coo& source, const uint64_t* source_keys,
                                   const int32_t* spoiled, uint64_t* cells, int64_t count) {
-  constexpr int64_t kStepsOfSearch = 16;
-  for_each(Device{}, context, count, simple::LookUp{source, source_keys, spoiled, cells}, kStepsOfSearch);
+  const simple::LookUp each{source, source_keys, spoiled, cells};
+  if constexpr (simple::kIsCpu<Device>) {
+    using Step = simple::LookUpTogether;
+    constexpr int64_t kStepsOfSearch = 16;
+    for_each(Device{}, context, divide_up(count, Step::kGroup), Step{each, count},
+             Step::kGroup * kStepsOfSearch);
+  } else {
+    for_each(Device{}, context, count, each);
+  }
 }
 
 template <class Device>
@@ -239,7 +174,13 @@ void SimpleSteps<Device>::compress(const Context& context, const Coo& matrix,
   if (pointers.data) {
     simple::search_each<Device>(context, matrix.cells.extents[0] + 1, simple::StartOfRow{matrix, pointers});
   }
-  if (plain.data) for_each(Device{}, context, matrix.capacity, simple::CopyColumns{matrix, plain});
+  if (!plain.data) return;
+  if (simple::kIsCpu<Device> && matrix.entry_stride == 1 && matrix.capacity > 0) {
+    const int64_t bytes = plain.wide ? 8 : 4;  // the result has the matrix's type of index
+    const char* const columns = static_cast<const char*>(matrix.indices.data) + matrix.at(1, 0) * bytes;
+    return copy(context, plain.data, columns, matrix.entries() * bytes);
+  }
+  for_each(Device{}, context, matrix.capacity, simple::CopyColumns{matrix, plain});
 }
 
 }  // namespace sorus::sparse

@@ -147,6 +147,38 @@ def test_compressed_forms_agree_with_torch(torch, device, layout):
     assert torch.equal(sparse.to_dense(sparse.from_torch(theirs.to(device))).cpu(), dense)
 
 
+@pytest.mark.parametrize("index_type", [np.int32, np.int64])
+@pytest.mark.parametrize("step", [1, 2])
+def test_rows_are_found_among_long_short_and_empty_ones(torch_place, index_type, step):
+    random = np.random.default_rng(4)
+    # Each stretch spans several of the groups in which the CPU searches.
+    stretches = [random.integers(0, 4, 5000), random.integers(30, 60, 2500), random.random(200_000) < 0.02]
+    lengths = np.concatenate([[0, 0], *stretches, [3000, 0, 0]])
+    pointers = np.concatenate([[0], lengths.cumsum()]).astype(index_type)
+    rows = np.repeat(np.arange(len(lengths)), lengths)
+    indices = np.stack([rows, np.arange(len(rows)) - pointers[rows]]).astype(index_type)
+    values, shape = torch_place.send(np.ones(len(rows))), (len(lengths), 3000)
+
+    spaced = torch_place.send(indices.repeat(step, 1))[:, ::step]
+    compressed, plain, _ = sparse.to_csr(Coo(spaced, values, shape, coalesced=True))
+    assert_equal(compressed, pointers)
+    assert_equal(plain, indices[1])
+    assert_equal(sparse.from_csr(compressed, plain, values, shape).indices, indices)
+
+
+@pytest.mark.parametrize("alpha", [1, -2])
+@pytest.mark.parametrize("width", [15, 16])
+def test_rows_of_one_operand_alone_are_added_too(torch_place, alpha, width):
+    a, b = np.random.default_rng(5).integers(-9, 9, (2, 2, width)).astype(np.float16)
+    operands = [
+        Coo(torch_place.send([cells]), torch_place.send(rows), (3, width))
+        for cells, rows in (([0, 1], a), ([1, 2], b))
+    ]
+    assert_equal(
+        sparse.add(*operands, alpha=alpha).values, np.stack([a[0], a[1] + alpha * b[0], alpha * b[1]])
+    )
+
+
 def test_results_hold_exactly_their_entries(torch, device):
     ones = torch.ones(100_000, device=device)
     summed = sparse.coalesce(Coo(ones.long()[None], ones, (2,)))

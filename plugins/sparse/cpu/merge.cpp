@@ -70,10 +70,17 @@ template <class Element, class Width>
 void combine_rows(const Combination& job, const Combination::Tile tile, Width width) {
   const auto sources = job.rows<Element>(tile, width);
   Element* __restrict row = static_cast<Element*>(job.target.values) + tile.first * width;
+  // A row that meets no other needs no arithmetic, if it is long enough to repay the branch.
+  constexpr int64_t kShortestCopied = 16;
+  const bool copies = primitives::kIsReal<Element> && width >= kShortestCopied && !job.multiplies;
   for (int i = 0; i < tile.count; ++i, row += width) {
     const Pick pick = tile.picks[i];
     const Element* const a = sources.of_a(pick);
     const Element* const b = sources.of_b(pick);
+    if (copies && (pick.b < 0 || (pick.a < 0 && job.alpha.factor.real == 1))) {
+      std::copy_n(a, int64_t{width}, row);
+      continue;
+    }
     primitives::for_each_vector<Element>(width, true, [&](int64_t column, auto count) {
       using Part = Vector<Element, count>;
       job.combine(pick, Part::load(a + column), Part::load(b + column)).store(row + column);

@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "keys.hpp"
 #include "primitives/cpu/segment_sum.hpp"
 
@@ -36,39 +38,50 @@ void add_plain_row(const Scatter& job, int64_t entry, uint64_t cell) {
   for (int64_t column = 0; column < job.type.width; ++column) row[column] += terms[column];
 }
 
-// Sends entries first + offsets[i] to cells[i], in order.
+// Some entries of a chunk, and their cells.
+struct Updates {
+  int64_t first;
+  const uint16_t* offsets;  // from the first entry
+  const uint64_t* cells;
+  int64_t count;
+};
+
 template <class Element>
-void scatter_chunk(const Scatter& shared, int64_t first, const uint16_t* offsets, const uint64_t* cells,
-                   int64_t count) {
-  primitives::tuned_for<Element>([&] {
-    const Scatter job = shared;  // which no store can alias
-    const bool contiguous = job.dense.has_contiguous_rows();
-    const bool is_plain_sum =
-        std::is_same_v<Element, float> && contiguous && job.adds && job.alpha.factor.real == 1;
-    const int64_t ahead = primitives::rows_ahead(job.type.bytes());
-    if (job.type.width == 1) {
-      for (int64_t i = 0; i < count; ++i) {
-        if (i + ahead < count && cells[i + ahead] < job.dense.cells)
-          __builtin_prefetch(job.dense.at<Element>(cells[i + ahead], 0));
-        job.write<Element, 1>(cells[i], 0, primitives::widen(job.read<Element, 1>(first + offsets[i], 0)));
-      }
-      return;
-    }
-    for (int64_t i = 0; i < count; ++i) {
-      if (i + ahead < count) {
-        expect_cell<Element>(job, cells[i + ahead]);
-        expect_entry<Element>(job, first + offsets[i + ahead]);
-      }
-      if (is_plain_sum) {
-        add_plain_row(job, first + offsets[i], cells[i]);
-        continue;
-      }
-      primitives::for_each_vector<Element>(job.type.width, contiguous, [&](int64_t column, auto length) {
-        job.write<Element, length>(cells[i], column,
-                                   primitives::widen(job.read<Element, length>(first + offsets[i], column)));
-      });
+void scatter_scalars(const Scatter& job, const Updates updates) {
+  using Scalar = Vector<Element, 1>;
+  const Element* const values = static_cast<const Element*>(job.values) + updates.first;
+  job.dense.with_row_starts<Element>([&, cells = job.dense.cells, adds = job.adds](const auto start_of) {
+    for (int64_t i = 0; i < updates.count; ++i) {
+      if (updates.cells[i] >= cells) continue;
+      Element* const target = start_of(updates.cells[i]);
+      const auto value = primitives::widen(Scalar::load(values + updates.offsets[i]));
+      (adds ? job.added(Scalar::load(target), value) : primitives::narrow<Element>(value)).store(target);
     }
   });
+}
+
+template <class Element>
+void scatter_rows(const Scatter& shared, const Updates updates) {
+  const Scatter job = shared;  // which no store can alias
+  const auto [first, offsets, cells, count] = updates;
+  const bool contiguous = job.dense.has_contiguous_rows();
+  const bool is_plain_sum =
+      std::is_same_v<Element, float> && contiguous && job.adds && job.alpha.factor.real == 1;
+  const int64_t ahead = primitives::rows_ahead(job.type.bytes());
+  for (int64_t i = 0; i < count; ++i) {
+    if (i + ahead < count) {
+      expect_cell<Element>(job, cells[i + ahead]);
+      expect_entry<Element>(job, first + offsets[i + ahead]);
+    }
+    if (is_plain_sum) {
+      add_plain_row(job, first + offsets[i], cells[i]);
+      continue;
+    }
+    primitives::for_each_vector<Element>(job.type.width, contiguous, [&](int64_t column, auto length) {
+      job.write<Element, length>(cells[i], column,
+                                 primitives::widen(job.read<Element, length>(first + offsets[i], column)));
+    });
+  }
 }
 
 // Scatters those of entries [begin, end) whose cells are this owner's. Each page of cells has one owner.
@@ -77,7 +90,8 @@ void scatter_owned(const Scatter& job, const Coo& coo, const Faults& faults, int
   const int page_bits =
       larger(9 - static_cast<int>(std::bit_width(static_cast<uint64_t>(job.type.bytes()))), 0);
   std::array<uint16_t, cpu::kChunk> offsets;
-  cpu::for_each_chunk(coo, faults, begin, end, [&](int64_t first, int64_t count, uint64_t* cells) {
+  std::iota(offsets.begin(), offsets.begin() + smaller(end - begin, cpu::kChunk), 0);
+  const auto keep_owned = [&](uint64_t* cells, int64_t count) {
     int64_t owned = 0;
     for (int64_t i = 0; i < count; ++i) {
       const uint64_t cell = cells[i];
@@ -86,10 +100,41 @@ void scatter_owned(const Scatter& job, const Coo& coo, const Faults& faults, int
       offsets[owned] = static_cast<uint16_t>(i);
       owned += hash * owners >> 32 == owner;
     }
+    return owned;
+  };
+  cpu::for_each_chunk(coo, faults, begin, end, [&](int64_t first, int64_t count, uint64_t* cells) {
+    const Updates updates{first, offsets.data(), cells, owners == 1 ? count : keep_owned(cells, count)};
     primitives::dispatch_element(job.type.dtype, [&]<class Element>(Element) {
-      scatter_chunk<Element>(job, first, offsets.data(), cells, owned);
+      if (job.type.width == 1) return scatter_scalars<Element>(job, updates);
+      primitives::tuned_for<Element>([&] { scatter_rows<Element>(job, updates); });
     });
   });
+}
+
+template <class Word>
+void fetch_scalars(const Fetch& job, int64_t begin, int64_t end) {
+  const uint64_t* const cells = job.cells;
+  Word* const values = static_cast<Word*>(job.values);
+  job.source.with_row_starts<Word>([&, held = job.source.cells](const auto start_of) {
+    for (int64_t query = begin; query < end; ++query)
+      values[query] =
+          cells[query] < held ? *start_of(cells[query]) : job.read<Word, 1>(cells[query], 0).at[0];
+  });
+}
+
+template <class Word>
+void fetch_rows(const Fetch& job, int64_t begin, int64_t end) {
+  const int64_t width = job.type.width;
+  const bool copies_rows = job.source.has_contiguous_rows() && width > 4;
+  for (int64_t query = begin; query < end; ++query) {
+    const uint64_t cell = job.cells[query];
+    Word* const row = static_cast<Word*>(job.values) + query * width;
+    if (copies_rows && cell < job.source.cells) {
+      std::copy_n(job.source.at<Word>(cell, 0), width, row);
+    } else {
+      for (int64_t column = 0; column < width; ++column) job.read<Word, 1>(cell, column).store(row + column);
+    }
+  }
 }
 
 }  // namespace
@@ -123,22 +168,10 @@ void Steps<Cpu>::accumulate(const Context& context, const Scatter& job, const Co
 
 template <>
 void Steps<Cpu>::fetch(const Context& context, const Fetch& job) {
-  const int64_t width = job.type.width;
-  const bool copies_rows = job.source.has_contiguous_rows() && width > 4;
   dispatch_bits(job.type.dtype.bits, [&]<class Word>(Word) {
-    context.parallel_for(job.count, primitives::grain_for(width),
-                         [&](int64_t begin, int64_t end, int /*worker*/) {
-                           for (int64_t query = begin; query < end; ++query) {
-                             const uint64_t cell = job.cells[query];
-                             Word* const row = static_cast<Word*>(job.values) + query * width;
-                             if (copies_rows && cell < job.source.cells) {
-                               std::copy_n(job.source.at<Word>(cell, 0), width, row);
-                             } else {
-                               for (int64_t column = 0; column < width; ++column)
-                                 job.read<Word, 1>(cell, column).store(row + column);
-                             }
-                           }
-                         });
+    const auto fetch_some = job.type.width == 1 ? fetch_scalars<Word> : fetch_rows<Word>;
+    context.parallel_for(job.count, primitives::grain_for(job.type.width),
+                         [&](int64_t begin, int64_t end, int /*worker*/) { fetch_some(job, begin, end); });
   });
 }
 
