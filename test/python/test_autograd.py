@@ -209,6 +209,16 @@ def test_autocast_takes_any_mixture_of_types(name, narrowed, device):
         assert (each - right).norm() <= 0.01 * right.norm()
 
 
+@pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.parametrize("autocast", [False, True])
+def test_an_argument_that_is_no_tensor_is_named(name, autocast):
+    function, arguments = case(name, "cpu")
+    for at, argument in enumerate(arguments):
+        message = r"for argument '\w+' but instead found type 'list'"
+        with torch.autocast("cpu", enabled=autocast), pytest.raises(RuntimeError, match=message):
+            function(*arguments[:at], argument.tolist(), *arguments[at + 1 :])
+
+
 def test_without_autocast_types_must_fit():
     function, (x, thresholds, ordinals, weights) = case("tree", "cpu")
     with refused(TypeError, "thresholds: expected float32"):

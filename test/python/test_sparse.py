@@ -224,6 +224,14 @@ def test_a_broken_rule_says_which_and_where(torch_place, deferred):
     )
 
 
+def test_a_new_shape_is_checked_like_the_first():
+    a = Coo(INDICES, VALUES, (9, 9))
+    a.shape = [2, 3]
+    with pytest.raises(TypeError, match="shape: expected a sequence of integers"):
+        a.shape = 6
+    assert_equal(sparse.to_dense(a), DENSE)
+
+
 def test_wrong_arguments_are_refused():
     a = Coo(INDICES, VALUES, (2, 3))
     for kind, message, call in [

@@ -29,13 +29,21 @@ class Coo:
     that saves a sort, and a false claim raises an IndexError.
     """
 
-    __slots__ = ("coalesced", "indices", "shape", "values")
+    __slots__ = ("_shape", "coalesced", "indices", "values")
 
     def __init__(self, indices: Array, values: Array, shape: Iterable[int], coalesced: bool = False) -> None:
         self.indices = indices
         self.values = values
-        self.shape = checked_shape("Coo: shape", shape)
+        self._shape = checked_shape("Coo: shape", shape)
         self.coalesced = bool(coalesced)
+
+    @property
+    def shape(self) -> Shape:
+        return self._shape
+
+    @shape.setter
+    def shape(self, shape: Iterable[int]) -> None:
+        self._shape = checked_shape("Coo: shape", shape)
 
     def __repr__(self) -> str:
         return f"Coo({self.indices!r}, {self.values!r}, shape={self.shape}, coalesced={self.coalesced})"
@@ -46,6 +54,6 @@ def coalesced_coo(indices: Array, values: Array, shape: Shape) -> Coo:
     coo = Coo.__new__(Coo)
     coo.indices = indices
     coo.values = values
-    coo.shape = shape
+    coo._shape = shape
     coo.coalesced = True
     return coo

@@ -192,7 +192,7 @@ class Forest:
         waits for the GPU once.
         """
         thresholds, weights, linear, bias = fitted(x, thresholds, weights, linear, bias)
-        if reduce is None:
+        if reduce is None or not isinstance(weights, Tensor):  # which the operator refuses by name
             return _forward(x, thresholds, ordinals, weights, linear, bias, self._kind, sparse)
 
         checked_reduce(f"{self._kind}.forward", reduce)

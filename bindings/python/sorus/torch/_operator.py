@@ -85,22 +85,25 @@ def fake_gradients(needs: int, *arguments: Tensor | None) -> Gradients:
     )
 
 
-def _is_autocast(tensor: Tensor) -> bool:
-    return bool(torch.is_autocast_enabled("cuda" if tensor.is_cuda else "cpu"))
+def _needs_cast(data: Any, *others: Any) -> bool:
+    """What is no tensor is left for the operator to refuse by name."""
+    if not (isinstance(data, Tensor) and torch.is_autocast_enabled("cuda" if data.is_cuda else "cpu")):
+        return False
+    return any(isinstance(each, Tensor) and each.dtype != data.dtype for each in others)
 
 
 def _widened(*tensors: Any) -> tuple[Any, ...]:
     halves = (torch.float16, torch.bfloat16)
-    return tuple(each.float() if each is not None and each.dtype in halves else each for each in tensors)
+    return tuple(
+        each.float() if isinstance(each, Tensor) and each.dtype in halves else each for each in tensors
+    )
 
 
 def fitted(data: Tensor, *parameters: Any) -> tuple[Any, ...]:
     """Under autocast, parameters in a type that the kernels take beside `data`, which keeps its own."""
-    if _is_autocast(data) and any(each is not None and each.dtype != data.dtype for each in parameters):
-        return _widened(*parameters)
-    return parameters
+    return _widened(*parameters) if _needs_cast(data, *parameters) else parameters
 
 
 def alike(a: Tensor, b: Tensor) -> tuple[Any, ...]:
     """Under autocast, two operands in one type."""
-    return _widened(a, b) if _is_autocast(a) and a.dtype != b.dtype else (a, b)
+    return _widened(a, b) if _needs_cast(a, b) else (a, b)
