@@ -118,8 +118,8 @@ SORUS_INLINE void walk(int depth, int lanes, const MarginAt& margin_at, Routes<R
 // gradient. The threshold's gradient is its negative.
 template <class Real>
 SORUS_INLINE Real slope_of(Real margin, Real dot) {
-  const Real sign =
-      std::abs(margin) > 0 ? std::copysign(Real{1}, margin) : margin;  // 0 and NaN are their own
+  // 0 and NaN are their own signs.
+  const Real sign = std::abs(margin) > 0 ? std::copysign(Real{1}, margin) : margin;
   return sign * dot;
 }
 

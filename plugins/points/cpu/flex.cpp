@@ -1,6 +1,7 @@
 // A flex pass on the CPU: a tile of moments is gathered into the cache, and multiplied there.
 #include "../flex/layer.hpp"
 #include "backend.hpp"
+#include "primitives/cpu/loops.hpp"
 #include "product.hpp"
 
 namespace sorus::points::cpu {
@@ -107,8 +108,7 @@ class Tile {
       const uint32_t end = links.starts[first_ + row + 1];
       for (uint32_t i = begin + kPrefetchedLinks; i < smaller(end + kPrefetchedLinks, links.count); ++i) {
         if (links.all[i].source == kNone) continue;
-        const Stored* const ahead = source + links.all[i].source * pitch;
-        for (int64_t at = 0; at < width; at += 64 / sizeof(Stored)) __builtin_prefetch(ahead + at);
+        primitives::prefetch_row(source + links.all[i].source * pitch, width * sizeof(Stored));
       }
       // The last block overlaps the one before it, so that none reads past the row.
       const auto in_blocks = [&]<class Value, int kVectors>() {

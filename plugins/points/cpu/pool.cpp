@@ -2,6 +2,7 @@
 #include "../pool.hpp"
 
 #include "backend.hpp"
+#include "primitives/cpu/loops.hpp"
 
 namespace sorus::points::cpu {
 namespace {
@@ -27,9 +28,7 @@ struct PoolTile {
       for (uint32_t slot = 0; slot < neighbors.slots() && query + kPrefetchedRows < neighbors.queries();
            ++slot) {
         const uint32_t ahead = neighbors.at(cloud, slot, query + kPrefetchedRows);
-        for (uint32_t i = 0; is_point(ahead) && i < channels; i += 64 / sizeof(Stored)) {
-          __builtin_prefetch(row_of(ahead) + i);
-        }
+        if (is_point(ahead)) primitives::prefetch_row(row_of(ahead), channels * sizeof(Stored));
       }
 
       Real* const best = values[row];
