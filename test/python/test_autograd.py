@@ -214,7 +214,7 @@ def test_autocast_takes_any_mixture_of_types(name, narrowed, device):
 def test_an_argument_that_is_no_tensor_is_named(name, autocast):
     function, arguments = case(name, "cpu")
     for at, argument in enumerate(arguments):
-        message = r"for argument '\w+' but instead found type 'list'"
+        message = r"for argument '\w+' but instead found type 'list\b"
         with torch.autocast("cpu", enabled=autocast), pytest.raises(RuntimeError, match=message):
             function(*arguments[:at], argument.tolist(), *arguments[at + 1 :])
 

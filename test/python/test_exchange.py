@@ -118,7 +118,10 @@ def with_field(path, value):
     [
         (None, TypeError, "found none"),
         ([1.0, 2.0], TypeError, "found list"),
-        (np.float32(1), TypeError, "found float32"),
+        # NumPy's scalars export themselves from 2.6 on.
+        (np.float32(1), ValueError, r"found shape \[\]")
+        if hasattr(np.float32, "__dlpack__")
+        else (np.float32(1), TypeError, "found float32"),
         (Unwilling(), TypeError, "not today"),
         (NoCapsule(), TypeError, "capsule"),
         (np.ma.masked_less(MODEL.weights, 0), TypeError, "mask"),
