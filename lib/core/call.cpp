@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/arguments.hpp"
+#include "core/cpu_provider.hpp"
 #include "core/device.hpp"
 #include "core/status.hpp"
 #include "core/thread_pool.hpp"
@@ -164,6 +165,8 @@ class Execution : SorusContext {
     arguments_.call.outputs[index] = tensor;
     created_ |= 1U << index;
     arguments_.accept_output(index, *tensor);
+    if (allocator_.output && on_host() && arguments_.output_geometry[index].compact)
+      ask_for_huge_pages(arguments_.outputs[index].data, bytes_of(arguments_.outputs[index]));
   }
 
   void* allocate(size_t bytes) {

@@ -34,11 +34,7 @@ void allocate(int32_t /*id*/, size_t bytes, void* /*stream*/, void** data) {
   if (posix_memalign(data, kAlignment, bytes) != 0) {
     fail(SORUS_ERROR_MEMORY, "out of host memory for ", bytes, " bytes");
   }
-  if (bytes >= 2 * kHugePage) {
-    // Faulting in small pages costs more than most kernels' work on them.
-    const size_t lead = -reinterpret_cast<uintptr_t>(*data) % kHugePage;
-    madvise(static_cast<char*>(*data) + lead, (bytes - lead) / kHugePage * kHugePage, MADV_HUGEPAGE);
-  }
+  ask_for_huge_pages(*data, bytes);
   used_bytes += static_cast<int64_t>(malloc_usable_size(*data));
 }
 
@@ -85,6 +81,12 @@ void acquire_fault(SorusFault** fault) { *fault = new SorusFault{}; }
 constexpr auto kNothingToDo = [](auto...) -> int { return SORUS_OK; };
 
 }  // namespace
+
+void ask_for_huge_pages(void* data, size_t bytes) {
+  if (bytes < 2 * kHugePage) return;
+  const size_t lead = -reinterpret_cast<uintptr_t>(data) % kHugePage;
+  madvise(static_cast<char*>(data) + lead, (bytes - lead) / kHugePage * kHugePage, MADV_HUGEPAGE);
+}
 
 constinit const SorusProvider kCpuProvider = {
     .size = sizeof(SorusProvider),

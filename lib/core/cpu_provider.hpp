@@ -7,4 +7,8 @@ namespace sorus::core {
 
 extern const SorusProvider kCpuProvider;
 
+// For new host memory. If it is large, faulting in its small pages costs more than most kernels' work on
+// them.
+void ask_for_huge_pages(void* data, size_t bytes);
+
 }  // namespace sorus::core

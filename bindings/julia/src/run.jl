@@ -31,7 +31,21 @@ allocate(::Nothing, ::AbstractArray, ::Ptr{ABI.SorusShape}, ::Subject) = nothing
 function allocate(::New{T,N}, like::AbstractArray, shape::Ptr{ABI.SorusShape}, subject::Subject) where {T,N}
     axes = unsafe_load(field(shape, :ndim))
     axes == N || refuse(:internal, subject, "$N axes from the library", "$axes")
-    return similar(like, T, load_size(element(field(shape, :shape)), Val(N)))
+    return with_huge_pages(similar(like, T, load_size(element(field(shape, :shape)), Val(N))))
+end
+
+const HUGE_PAGE = 2 << 20
+const MADV_HUGEPAGE = 14
+
+"Julia maps each large array afresh, and faulting it in by small pages can take longer than the kernel."
+with_huge_pages(array::AbstractArray) = array
+function with_huge_pages(array::HostStorage)
+    sizeof(array) < 2 * HUGE_PAGE && return array
+    lead = -UInt(pointer(array)) % HUGE_PAGE
+    bytes = (sizeof(array) - lead) ÷ HUGE_PAGE * HUGE_PAGE
+    start = pointer(array) + lead
+    GC.@preserve array @ccall madvise(start::Ptr{Cvoid}, bytes::Csize_t, MADV_HUGEPAGE::Cint)::Cint
+    return array
 end
 
 function allocate(::NewAny, like::AbstractArray, shape::Ptr{ABI.SorusShape}, subject::Subject)

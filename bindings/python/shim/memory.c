@@ -2,10 +2,8 @@
 //
 // The exchange API's allocator is not used: PyTorch takes its results for foreign memory, which cannot be
 // resized and on which record_stream silently does nothing.
-#define _DEFAULT_SOURCE  // NOLINT(bugprone-reserved-identifier): for madvise
 #include <pthread.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "shim.h"
@@ -67,16 +65,6 @@ static PyObject* new_array(const Framework* framework, const DLTensor* prototype
   return array;
 }
 
-// PyTorch maps each large tensor afresh, and faulting it in by small pages can take longer than the kernel.
-static void ask_for_huge_pages(const DLTensor* tensor) {
-  const size_t huge_page = (size_t)2 << 20;
-  size_t bytes = tensor->dtype.bits / 8;
-  for (int32_t axis = 0; axis < tensor->ndim; ++axis) bytes *= (size_t)tensor->shape[axis];
-  if (tensor->device.device_type != kDLCPU || bytes < 2 * huge_page) return;
-  const size_t lead = -(uintptr_t)tensor->data % huge_page;
-  madvise((char*)tensor->data + lead, (bytes - lead) / huge_page * huge_page, MADV_HUGEPAGE);
-}
-
 // On success the caller owns the array and the loan's capsule.
 static PyObject* new_borrowed_array(Memory* memory, const DLTensor* prototype, Loan* loan) {
   loan->capsule = nullptr;
@@ -95,7 +83,6 @@ static SorusTensor* allocate_output(void* context, int32_t index, const DLTensor
   memory->arrays[index] = new_borrowed_array(memory, prototype, loan);
   give_gil(memory);
   if (!memory->arrays[index]) return nullptr;
-  ask_for_huge_pages(&loan->tensor->dl_tensor);
   // With no deleter, so that a failing call leaves the array to close_memory.
   loan->storage = *loan->tensor;
   loan->storage.deleter = nullptr;
