@@ -8,6 +8,16 @@ namespace sorus::sparse::simple {
 template <class Device>
 inline constexpr bool kIsCpu = std::is_same_v<Device, Cpu>;
 
+// Calls step(first, count) on the CPU for each Step::kGroup queries, of which one costs `cost` elements.
+template <class Step>
+void for_each_group(const Context& context, int64_t queries, const Step& step, int64_t cost = 1) {
+  const auto run_group = [step, queries](int64_t group) {
+    const int64_t first = group * Step::kGroup;
+    step(first, smaller(Step::kGroup, queries - first));
+  };
+  for_each(Cpu{}, context, divide_up(queries, Step::kGroup), run_group, Step::kGroup * cost);
+}
+
 struct LookUp {
   Coo source;
   const uint64_t* keys;
@@ -31,11 +41,8 @@ struct LookUpTogether {
   static constexpr int64_t kGroup = 32;
 
   LookUp each;
-  int64_t queries;
 
-  void operator()(int64_t group) const {
-    const int64_t first = group * kGroup;
-    const int64_t count = smaller(kGroup, queries - first);
+  void operator()(int64_t first, int64_t count) const {
     int64_t entries[kGroup];
     primitives::partition_points(0, each.source.entries(), count, entries, [&](int64_t i, int64_t at) {
       return each.keys[at] < each.cells[first + i];
@@ -71,11 +78,8 @@ struct SearchInGroups {
   static constexpr int64_t kMostScannedForQuery = 8;
 
   Search search;
-  int64_t queries;
 
-  void operator()(int64_t group) const {
-    const int64_t first = group * kGroup;
-    const int64_t count = smaller(kGroup, queries - first);
+  void operator()(int64_t first, int64_t count) const {
     const int64_t least = count_before(search, first);
     const int64_t most = count_before(search, first + count - 1, least);
     int64_t found[kGroup];
@@ -96,8 +100,7 @@ struct SearchInGroups {
 template <class Device, class Search>
 void search_each(const Context& context, int64_t queries, const Search& search) {
   if constexpr (kIsCpu<Device>) {
-    using Step = SearchInGroups<Search>;
-    for_each(Device{}, context, divide_up(queries, Step::kGroup), Step{search, queries}, Step::kGroup);
+    for_each_group(context, queries, SearchInGroups<Search>{search});
   } else {
     for_each(Device{}, context, queries, SearchEach<Search>{search});
   }

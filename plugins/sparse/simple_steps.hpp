@@ -140,10 +140,8 @@ void SimpleSteps<Device>::look_up(const Context& context, const Coo& source, con
                                   const int32_t* spoiled, uint64_t* cells, int64_t count) {
   const simple::LookUp each{source, source_keys, spoiled, cells};
   if constexpr (simple::kIsCpu<Device>) {
-    using Step = simple::LookUpTogether;
     constexpr int64_t kStepsOfSearch = 16;
-    for_each(Device{}, context, divide_up(count, Step::kGroup), Step{each, count},
-             Step::kGroup * kStepsOfSearch);
+    simple::for_each_group(context, count, simple::LookUpTogether{each}, kStepsOfSearch);
   } else {
     for_each(Device{}, context, count, each);
   }

@@ -34,7 +34,7 @@ class Coo:
     def __init__(self, indices: Array, values: Array, shape: Iterable[int], coalesced: bool = False) -> None:
         self.indices = indices
         self.values = values
-        self._shape = checked_shape("Coo: shape", shape)
+        self.shape = shape
         self.coalesced = bool(coalesced)
 
     @property
