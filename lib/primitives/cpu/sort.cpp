@@ -104,7 +104,7 @@ void sort_together(const Context& context, const Span<Key> span) {
     for (int64_t i = 0; i < pieces; ++i) place += std::exchange(places[i * kBuckets + bucket], place);
   }
   for_each_piece(
-      [&](int64_t i, Span<Key> piece) { distribute(piece, digit, &places[i * kBuckets], span.room); });
+      [&](int64_t i, Span<Key> piece) { distribute<false>(piece, digit, &places[i * kBuckets], span.room); });
 
   // A bucket that would hold the others up is split again. The rest go to whoever has their first entry.
   const uint32_t* const ends = &places[(pieces - 1) * kBuckets];

@@ -34,6 +34,12 @@ struct Entries {
 
   Entries operator+(int64_t offset) const { return {keys + offset, positions + offset}; }
 
+  SORUS_INLINE void prefetch_line_after(int64_t place) const {
+    constexpr int64_t kLine = 64;
+    __builtin_prefetch(reinterpret_cast<char*>(keys + place) + kLine);
+    __builtin_prefetch(reinterpret_cast<char*>(positions + place) + kLine);
+  }
+
   void copy_to(Entries target, int64_t count) const {
     std::copy_n(keys, count, target.keys);
     std::copy_n(positions, count, target.positions);
@@ -98,8 +104,9 @@ void count_digits(const Span<Key> span, const Digit<Key> digit, uint32_t* counts
   for (int64_t i = 0; i < span.count; ++i) ++counts[digit(span.entries.keys[i])];
 }
 
-// Advances each digit's place past the entries that it puts there.
-template <class Key>
+// Advances each digit's place past the entries that it puts there. A target that is not `kCached` has too
+// many streams for the hardware to fetch ahead.
+template <bool kCached, class Key>
 void distribute(const Span<Key> span, const Digit<Key> digit, uint32_t* places, const Entries<Key> target) {
   int64_t i = 0;
   // Two at a time, so that a run of one digit waits for its counter half as often.
@@ -110,6 +117,10 @@ void distribute(const Span<Key> span, const Digit<Key> digit, uint32_t* places, 
     const uint32_t second_place = places[digit(second)] + (digit(first) == digit(second) ? 1 : 0);
     places[digit(first)] = first_place + 1;
     places[digit(second)] = second_place + 1;
+    if constexpr (!kCached) {
+      target.prefetch_line_after(first_place);
+      target.prefetch_line_after(second_place);
+    }
     target.keys[first_place] = first;
     target.keys[second_place] = second;
     target.positions[first_place] = span.entries.positions[i];
@@ -180,7 +191,7 @@ void sort_from_lowest_digit(Span<Key> span, Key least, int shift) {
   for (int pass = 0; pass < kPasses; ++pass) {
     if (places[pass][0] == span.count) continue;  // the least key's digits are 0, and all share this one
     counts_to_places(places[pass]);
-    distribute(span, digit(pass), places[pass].data(), span.room);
+    distribute<true>(span, digit(pass), places[pass].data(), span.room);
     span = span.moved();
   }
   span.finish();
@@ -235,7 +246,7 @@ void sort_span(const Span<Key> span) {
   std::array<uint32_t, kDigits> places{};
   count_digits(span, digit, places.data());
   counts_to_places(places);
-  distribute(span, digit, places.data(), span.room);
+  distribute<false>(span, digit, places.data(), span.room);
   sort_buckets(span.moved(), places);
 }
 
