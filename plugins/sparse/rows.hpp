@@ -117,8 +117,11 @@ struct Scatter {
 
   template <class Element, int kCount>
   SORUS_INLINE void write(uint64_t cell, int64_t column, const Sums<Element, kCount>& sums) const {
-    if (cell >= dense.cells) return;
-    Element* const target = dense.at<Element, kCount>(cell, column);
+    if (cell < dense.cells) write_at<Element, kCount>(dense.at<Element, kCount>(cell, column), sums);
+  }
+
+  template <class Element, int kCount>
+  SORUS_INLINE void write_at(Element* target, const Sums<Element, kCount>& sums) const {
     (adds ? added(Vector<Element, kCount>::load(target), sums) : primitives::narrow<Element>(sums))
         .store(target);
   }

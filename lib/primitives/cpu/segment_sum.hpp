@@ -26,6 +26,9 @@ class TileSum {
     int64_t next_run = runs_.heads_before(tile * kSumTile);
     Wide<Element>* carry = nullptr;  // where the current run's sum goes, if it is not all in this tile
     for (int64_t first = tile * kSumTile, last = first; first < end; first = last) {
+      if (rows_.width == 1 && runs_.is_head(first)) {
+        last = first = copy_lone_scalars(first, end - 1, next_run);
+      }
       do {
         anticipate(++last + ahead);
       } while (last < end && !runs_.is_head(last) && last - first < kRowsAtOnce);
@@ -62,6 +65,17 @@ class TileSum {
   }
 
  private:
+  // Most runs of scalars have one item, and need none of the bookkeeping. `item` is a head; returns the first
+  // that starts a longer run, or `end`.
+  int64_t copy_lone_scalars(int64_t item, int64_t end, int64_t& run) const {
+    for (; item < end && runs_.is_head(item + 1); ++item) {
+      anticipate(item + 1 + rows_ahead(sizeof(Element)));
+      rows_.write(run++, item, 0,
+                  empty_sums<Element, 1>() + widen(rows_.template read<1>(runs_.positions[item], 0)));
+    }
+    return item;
+  }
+
   void anticipate(int64_t item) const {
     if (item >= runs_.items) return;
     if constexpr (requires { rows_.expect_read(Position{}); }) rows_.expect_read(runs_.positions[item]);

@@ -47,15 +47,14 @@ struct Updates {
 };
 
 template <class Element>
-void scatter_scalars(const Scatter& job, const Updates updates) {
-  using Scalar = Vector<Element, 1>;
+void scatter_scalars(const Scatter& shared, const Updates updates) {
+  const Scatter job = shared;  // which no store can alias
   const Element* const values = static_cast<const Element*>(job.values) + updates.first;
-  job.dense.with_row_starts<Element>([&, cells = job.dense.cells, adds = job.adds](const auto start_of) {
+  job.dense.with_row_starts<Element>([&](const auto start_of) {
     for (int64_t i = 0; i < updates.count; ++i) {
-      if (updates.cells[i] >= cells) continue;
-      Element* const target = start_of(updates.cells[i]);
-      const auto value = primitives::widen(Scalar::load(values + updates.offsets[i]));
-      (adds ? job.added(Scalar::load(target), value) : primitives::narrow<Element>(value)).store(target);
+      if (updates.cells[i] >= job.dense.cells) continue;
+      const auto value = Vector<Element, 1>::load(values + updates.offsets[i]);
+      job.write_at<Element, 1>(start_of(updates.cells[i]), primitives::widen(value));
     }
   });
 }
