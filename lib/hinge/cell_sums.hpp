@@ -5,6 +5,39 @@
 
 namespace sorus::hinge {
 
+// A lane's columns of a row are adjacent, if they are given by the first.
+template <int kCount, class T>
+SORUS_INLINE primitives::Vector<T, kCount> load_columns(const T* row, int64_t first) {
+  return primitives::Vector<T, kCount>::load(row + first);
+}
+
+template <int kCount, class T>
+SORUS_INLINE void store_columns(const primitives::Vector<T, kCount>& values, T* row, int64_t first) {
+  values.store(row + first);
+}
+
+// Or they are `step` apart, which suits any width and alignment.
+struct SpreadColumns {
+  int first;
+  int step;
+  int width;
+};
+
+template <int kCount, class T>
+SORUS_INLINE primitives::Vector<T, kCount> load_columns(const T* row, SpreadColumns columns) {
+  return primitives::Vector<T, kCount>::of(
+      [&](int i) { return row[smaller(columns.first + i * columns.step, columns.width - 1)]; });
+}
+
+template <int kCount, class T>
+SORUS_INLINE void store_columns(const primitives::Vector<T, kCount>& values, T* row, SpreadColumns columns) {
+  SORUS_UNROLL
+  for (int i = 0; i < kCount; ++i) {
+    const int column = columns.first + i * columns.step;
+    if (column < columns.width) row[column] = values.at[i];
+  }
+}
+
 // Where the sums go: one after another or, given the keys, onto their cells of a dense gradient.
 template <class Real>
 struct CellOutput {
@@ -12,16 +45,16 @@ struct CellOutput {
   primitives::KeyArray keys;
   int64_t width;
 
-  template <int kCount>
-  SORUS_INLINE void write(int64_t run, int64_t item, int64_t column,
+  template <int kCount, class Columns>
+  SORUS_INLINE void write(int64_t run, int64_t item, Columns columns,
                           primitives::Sums<Real, kCount> sums) const {
     if (keys.data) {
-      using Row = primitives::Vector<Real, kCount>;
-      Real* cell = static_cast<Real*>(values.data) + static_cast<int64_t>(keys[item]) * width + column;
-      return (Row::load(cell) + primitives::narrow<Real>(sums)).store(cell);
+      Real* cell = static_cast<Real*>(values.data) + static_cast<int64_t>(keys[item]) * width;
+      return store_columns(load_columns<kCount>(cell, columns) + primitives::narrow<Real>(sums), cell,
+                           columns);
     }
     values.with_type([&]<class Stored>(Stored* typed) {
-      primitives::narrow<Stored>(sums).store(typed + run * width + column);
+      store_columns(primitives::narrow<Stored>(sums), typed + run * width, columns);
     });
   }
 };
@@ -50,16 +83,16 @@ struct ScaledRows : CellOutput<Computed<Data>> {
   Cells<Element> cells;
   Upstream<Element> upstream;
 
-  template <int kCount>
-  SORUS_INLINE primitives::Vector<Element, kCount> read(primitives::Position position, int64_t column) const {
+  template <int kCount, class Columns>
+  SORUS_INLINE primitives::Vector<Element, kCount> read(primitives::Position position,
+                                                        Columns columns) const {
     using Row = primitives::Vector<Element, kCount>;
     const Sizes& sizes = cells.sizes;
     const auto [tree, sample] = cells.by_length(position);
     const auto [item, place] = cells.by_positions(sample);
     const auto grad_row = [&, item = item, place = place](int64_t row) {
-      const int64_t at = ((item * upstream.rows + row) * sizes.positions + place) * sizes.width + column;
-      const auto stored =
-          primitives::Vector<Data, kCount>::load(static_cast<const Data*>(upstream.grad.data) + at);
+      const int64_t at = ((item * upstream.rows + row) * sizes.positions + place) * sizes.width;
+      const auto stored = load_columns<kCount>(static_cast<const Data*>(upstream.grad.data) + at, columns);
       return Row::of([&](int i) { return Element(stored.at[i]); });
     };
     Row mixed = kMixed ? Row{} : grad_row(tree);

@@ -88,7 +88,11 @@ class Algebra {
 
   // With `all_or_nothing`, it waits for the check before it writes.
   void scatter(Coo a, const Scatter& job, bool in_any_order, bool all_or_nothing) const {
-    const bool accumulates = !a.coalesced && in_any_order && suits_accumulation(a);
+    // A GPU adds whole numbers sooner in its cache than by a load and a store, and their order is of no
+    // account.
+    const bool prefers_atomics =
+        std::is_same_v<Device, Gpu> && job.adds && !is_real(type_.dtype) && type_.width == 1;
+    const bool accumulates = (a.coalesced ? prefers_atomics : in_any_order) && suits_accumulation(a);
     if (a.coalesced || accumulates) {
       if (all_or_nothing) {
         check(a);
