@@ -101,19 +101,27 @@ def many_calls(place):
 
 
 def keep_busy(place):
-    """Starts threads that call for ever, with work for the pool too, and waits until they are at it."""
+    """Sets threads calling, with work for the pool too, and returns a function that stops them."""
     long_row = place.send(np.random.default_rng(0).random(200_000))
-    started = threading.Barrier(3)
+    started, stopping = threading.Barrier(3), threading.Event()
 
     def work(calls):
         started.wait()
-        while True:
+        while not stopping.is_set():
             for call in calls:
                 call()
 
-    for calls in (mixed_calls(place), [lambda: sorus.sort(long_row)]):
-        threading.Thread(target=work, args=[calls], daemon=True).start()
+    def stop():
+        stopping.set()
+        for thread in threads:
+            thread.join()
+
+    shares = mixed_calls(place), [lambda: sorus.sort(long_row)]
+    threads = [threading.Thread(target=work, args=[calls], daemon=True) for calls in shares]
+    for thread in threads:
+        thread.start()
     started.wait()
+    return stop
 
 
 def forks(place):
@@ -122,7 +130,7 @@ def forks(place):
     calls, inherited = mixed_calls(Place("numpy-cpu")), sorus.Tensor(row, place.device)
     for call in calls:
         call()  # Python's own import lock does not survive a fork.
-    keep_busy(place)
+    stop = keep_busy(place)
     for _ in range(8):
         if os.fork() == 0:
             signal.alarm(60)
@@ -137,6 +145,7 @@ def forks(place):
             del inherited
             os._exit(0 if right else 1)
         print(os.wait()[1])
+    stop()  # Ending amid calls is the next life's subject.
     print(int(fetch(sorus.argsort(inherited))[0] != row.argmin()))
 
 
